@@ -25,6 +25,9 @@
 	"SET LOCAL statement_timeout = 2000; SET LOCAL lock_timeout = 200; SET LOCAL jit = off; "  \
 	"SET LOCAL max_parallel_workers_per_gather = 0; %s; ROLLBACK"
 
+#define NOT_IN_REPERTOIRE "22021"
+#define UNTRANSLATABLE "22P05"
+
 struct libpq libpq;
 
 /* libpq's messages have several lines, and quote the server. */
@@ -130,10 +133,13 @@ static bool is_target(PGconn *connection, const struct login_target *target, str
 
 PGconn *login_open(const struct login_target *target, const char *database, struct error *error)
 {
-	/* Only the first dbname is expanded, so a database's name is never taken for a DSN. */
+	/*
+	 * Only the first dbname is expanded, so a database's name is never taken for a DSN. To a
+	 * client in SQL_ASCII the server sends its bytes without converting or checking them.
+	 */
 	const char *const keywords[] = { "fallback_application_name", "dbname", "dbname",
 					 "client_encoding", NULL };
-	const char *const values[] = { "pgstall", target->dsn, database, "UTF8", NULL };
+	const char *const values[] = { "pgstall", target->dsn, database, "SQL_ASCII", NULL };
 	PGconn *connection = libpq.PQconnectStartParams(keywords, values, true);
 	const char *problem = connection ? finish_connecting(connection) : "out of memory";
 
@@ -158,6 +164,14 @@ static const char *await_result(PGconn *connection, uint64_t deadline)
 			return libpq.PQerrorMessage(connection);
 	}
 	return NULL;
+}
+
+/* Only pg_stat_statements still converts: all its texts, to the encoding of our database. */
+static bool is_encoding_error(const PGresult *result)
+{
+	const char *state = libpq.PQresultErrorField(result, PG_DIAG_SQLSTATE) ?: "";
+
+	return !strcmp(state, NOT_IN_REPERTOIRE) || !strcmp(state, UNTRANSLATABLE);
 }
 
 PGresult *login_select(PGconn *connection, const char *select, struct error *error)
@@ -189,6 +203,11 @@ PGresult *login_select(PGconn *connection, const char *select, struct error *err
 	if (!problem && rows)
 		return rows;
 	fail_with(error, "cannot look up names", problem ?: "the server sent no rows");
+	if (is_encoding_error(result))
+		fail_with(error,
+			  "pg_stat_statements cannot convert a text from another database; "
+			  "reset it, or name an SQL_ASCII database in --dsn",
+			  libpq.PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) ?: "");
 	libpq.PQclear(result);
 	libpq.PQclear(rows);
 	return NULL;

@@ -16,7 +16,8 @@
 	X(PQfreemem) X(PQgetResult) X(PQgetvalue) \
 	X(PQisBusy) X(PQntuples) X(PQresultErrorField) \
 	X(PQresultStatus) X(PQsendQuery) X(PQsetNoticeProcessor) \
-	X(PQsetnonblocking) X(PQsocket) X(PQstatus)
+	X(PQsetnonblocking) X(PQsocket) X(PQstatus) \
+	X(PQmblen) X(pg_char_to_encoding)
 /* clang-format on */
 
 /* Filled by login_prepare(). */

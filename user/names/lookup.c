@@ -9,21 +9,30 @@
 
 #include "common/alloc.h"
 #include "common/text.h"
+#include "names/encoding.h"
 #include "names/names.h"
 
 #define RELATION_NAME                                                                              \
 	"SELECT n, CASE WHEN nspname IN ('public', 'pg_catalog') THEN quote_ident(relname) "       \
-	"ELSE format('%I.%I', nspname, relname) END "                                              \
+	"ELSE format('%I.%I', nspname, relname) END, getdatabaseencoding() "                       \
 	"FROM wanted, pg_class c JOIN pg_namespace s ON s.oid = relnamespace WHERE c.oid = "
 
-/* Each gives n and a name for rows of wanted(n, id, tablespace). */
+/* In an SQL_ASCII database, pg_stat_statements leaves each text in its own database's encoding. */
+#define QUERY_ENCODING                                                                             \
+	"CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN (SELECT pg_encoding_to_char(encoding) "  \
+	"FROM pg_database WHERE oid = dbid) ELSE getdatabaseencoding() END"
+
+/* Each gives n, a name and its encoding for rows of wanted(n, id, tablespace). */
 static const char *const selects[NAME_KIND_COUNT] = {
-	[NAME_DATABASE] = "SELECT n, datname FROM wanted JOIN pg_database ON oid = id::oid",
-	[NAME_USER] = "SELECT n, rolname FROM wanted JOIN pg_roles ON oid = id::oid",
+	[NAME_DATABASE] = "SELECT n, datname, getdatabaseencoding() "
+			  "FROM wanted JOIN pg_database ON oid = id::oid",
+	[NAME_USER] = "SELECT n, rolname, getdatabaseencoding() "
+		      "FROM wanted JOIN pg_roles ON oid = id::oid",
 	[NAME_RELATION] = RELATION_NAME "id::oid",
 	[NAME_RELFILENODE] = RELATION_NAME "pg_filenode_relation(tablespace::oid, id::oid)",
 	/* The schema of the function follows. */
-	[NAME_QUERY] = "SELECT DISTINCT ON (n) n, left(query, 4096) FROM wanted JOIN ",
+	[NAME_QUERY] =
+		"SELECT DISTINCT ON (n) n, left(query, 4096), " QUERY_ENCODING " FROM wanted JOIN ",
 };
 
 /* Only a superuser can define a function in C, so this is not something that a user planted. */
@@ -78,6 +87,17 @@ static char *one_line(const char *text)
 	return copy;
 }
 
+static char *name_decode(enum name_kind kind, const char *bytes, const char *encoding)
+{
+	/* A shared catalog has a name in the encoding of whichever database it was written from. */
+	bool shared = kind == NAME_DATABASE || kind == NAME_USER;
+	char *text = encoding_to_utf8(bytes, shared && encoding_is_utf8(bytes) ? "UTF8" : encoding);
+	char *name = one_line(text);
+
+	free(text);
+	return name;
+}
+
 static char *compose(const struct batch *batch, enum name_kind kind, uint32_t database,
 		     const char *schema)
 {
@@ -125,7 +145,8 @@ static bool ask(const struct batch *batch, PGconn *connection, enum name_kind ki
 		const char *name = libpq.PQgetvalue(rows, row, 1);
 
 		if (n < batch->count && name && name[0] && !batch->lookups[n].name)
-			batch->lookups[n].name = one_line(name);
+			batch->lookups[n].name =
+				name_decode(kind, name, libpq.PQgetvalue(rows, row, 2) ?: "");
 	}
 	libpq.PQclear(rows);
 	return true;
