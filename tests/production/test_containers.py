@@ -11,6 +11,7 @@ import pytest
 from tests.blockers.scene import blockers_text
 from tests.harness import TOP, run, wait_until
 from tests.trace.tracer import PGSTALL, Trace, refusal, row_for
+from tests.who.support import Asker, dsn_of
 
 from .checks import (check_blockers, check_everything, check_exact_trace, check_sampled_trace,
                      ended_reports, stalled)
@@ -44,6 +45,11 @@ def test_it_is_contained(container):
 
 def test_every_command(container):
     check_everything(container)
+
+
+def test_login_through_its_root(container):
+    with Asker(container, dsn_of(container, host=str(container.inside(DATA_DIR)))) as asker:
+        assert asker.names((0, 1)) == ["template1"], asker.ask("problem")
 
 
 def test_blockers_gives_both_pids(container):

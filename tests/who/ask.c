@@ -72,12 +72,14 @@ int main(int argc, char **argv)
 	struct error error = { .text = "usage: ask PID [DSN]" };
 	struct server *server = NULL;
 	struct parts parts = {};
+	struct channel channel;
 	char line[256];
 
 	setlinebuf(stdout);
 	if (argc < 2 || cluster_find(strtol(argv[1], NULL, 10), NULL, &parts.cluster, &error) ||
 	    !(server = server_open(&parts.cluster, &error)) ||
-	    (argc > 2 && !(parts.names = names_open(argv[2], server, &error)))) {
+	    (argc > 2 && (channel_open(&channel, argv[2], parts.cluster.pid, &error) ||
+			  !(parts.names = names_open(&channel, server, &error))))) {
 		fprintf(stderr, "%s\n", error.text);
 		return 1;
 	}

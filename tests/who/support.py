@@ -5,7 +5,7 @@ import contextlib
 import re
 import subprocess
 from pathlib import Path
-from typing import Iterator, Mapping, Optional
+from typing import Iterator, Mapping, Optional, Sequence
 
 from tests.harness import BUILD, TOP, Build, Cluster, Session, run, spawn, stop, wait_until
 from tests.trace.tracer import Json
@@ -100,10 +100,13 @@ def split_off_debug_file(file: Path, debug_file: Path) -> None:
 class Asker:
     """libsymbols and, given a DSN, libnames, attached to one cluster."""
 
-    def __init__(self, cluster: Cluster, dsn: Optional[str] = None):
-        command = [BUILD / "tests/who/ask", cluster.pid, *([] if dsn is None else [dsn])]
+    def __init__(self, cluster: Cluster, dsn: Optional[str] = None,
+                 env: Optional[Mapping[str, str]] = None,
+                 program: Optional[Sequence[object]] = None):
+        command = [*(program or [BUILD / "tests/who/ask"]), cluster.pid,
+                   *([] if dsn is None else [dsn])]
         self.process = spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                             env=libpq_environment(cluster))
+                             env=env or libpq_environment(cluster))
         self.bias = int(self.ask("bias"))
 
     def __enter__(self) -> "Asker":

@@ -2,6 +2,7 @@
 /* Carries names from the resolver to a snapshot. */
 #include "cli/login.h"
 
+#include "common/capabilities.h"
 #include "common/util.h"
 #include "snapshot/labels.h"
 
@@ -11,6 +12,38 @@ struct naming {
 	const struct login *login;
 	struct snapshot *snapshot; /* NULL: only ask */
 };
+
+void login_claim(void)
+{
+	/* The first is for a socket that unix_socket_permissions closes to other users. */
+	claims_add(CAPABILITY(DAC_OVERRIDE) | CHANGING_USER);
+}
+
+int login_start(struct login *login, const char *dsn, pid_t postmaster, struct error *error)
+{
+	if (!dsn)
+		return 0;
+	if (channel_open(&login->channel, dsn, postmaster, error))
+		return -1;
+	login->started = true;
+	return capabilities_keep(claims_all() & ~CHANGING_USER, error);
+}
+
+int login_attach(struct login *login, const struct server *server, struct error *error)
+{
+	if (!login->started)
+		return 0;
+	login->started = false;
+	login->names = names_open(&login->channel, server, error);
+	return login->names ? 0 : -1;
+}
+
+void login_close(struct login *login)
+{
+	if (login->started)
+		channel_close(&login->channel);
+	names_close(login->names);
+}
 
 static void name_key(const struct name_key *key, void *context)
 {

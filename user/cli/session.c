@@ -11,7 +11,6 @@
 
 #include "cli/budget.h"
 #include "cli/login.h"
-#include "common/claims.h"
 #include "common/duration.h"
 #include "common/util.h"
 #include "output/subject.h"
@@ -60,8 +59,7 @@ int session_take(struct session_options *options, int option, const char *value,
 		options->tracer.by = choice;
 		return choice < 0 ? -1 : 0;
 	case OPTION_DSN:
-		/* For a socket that unix_socket_permissions closes to other users. */
-		claims_add(CAPABILITY(DAC_OVERRIDE));
+		login_claim();
 		options->dsn = value;
 		return 0;
 	case OPTION_QUERY_TEXT:
@@ -275,20 +273,14 @@ static int session_trace(struct session *session, struct error *error)
 
 	session->start_ns = clock_ns(CLOCK_MONOTONIC);
 	session->login.query_text = options->query_text;
-	if (options->dsn) {
-		session->login.names =
-			names_open(options->dsn, tracer_server(session->tracer), error);
-		if (!session->login.names)
-			return -1;
-	}
+	if (login_attach(&session->login, tracer_server(session->tracer), error))
+		return -1;
 	if (view->on_attach)
 		view->on_attach(&session->cluster, view->context);
 	say_tracing(&session->cluster);
 	if (!view->on_start || !view->on_start(view->context, error))
 		result = session_loop(session, error);
 	progress_clear(session);
-	if (session->login.names)
-		names_close(session->login.names);
 	return result;
 }
 
@@ -310,12 +302,14 @@ int session_run(const struct session_options *options, const struct session_view
 	if (options->tracer.hot == HOT_EXACT)
 		warn_of_exact(&session.cluster);
 	session.signal_fd = stop_signals_watch(error);
-	if (session.signal_fd >= 0)
+	if (session.signal_fd >= 0 &&
+	    !login_start(&session.login, options->dsn, session.cluster.pid, error))
 		session.tracer = tracer_open(&session.cluster, &tracer, error);
 	if (session.tracer) {
 		result = session_trace(&session, error);
 		tracer_close(session.tracer);
 	}
+	login_close(&session.login);
 	if (session.signal_fd >= 0)
 		close(session.signal_fd);
 	cluster_close(&session.cluster);

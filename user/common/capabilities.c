@@ -105,6 +105,22 @@ bool capabilities_try_without(uint64_t set, bool (*attempt)(void))
 	return result;
 }
 
+int capabilities_change_user(uid_t uid, gid_t gid, struct error *error)
+{
+	cap_t state = state_read();
+	int result = 0;
+
+	/* Each of libcap's two calls empties the effective set. */
+	if (cap_setgroups(gid, 0, NULL) || cap_setuid(uid) || cap_set_proc(state))
+		result =
+			error_set(error,
+				  "cannot become user %u and group %u: %s; "
+				  "run pgstall on the host, and allow setuid, setgid and setgroups",
+				  uid, gid, strerror(errno));
+	cap_free(state);
+	return result;
+}
+
 int capabilities_keep(uint64_t set, struct error *error)
 {
 	cap_t state = state_read();

@@ -6,8 +6,12 @@
 #ifndef COMMON_CAPABILITIES_H
 #define COMMON_CAPABILITIES_H
 
+#include <sys/types.h>
+
 #include "common/claims.h"
 #include "common/error.h"
+
+#define CHANGING_USER (CAPABILITY(SETUID) | CAPABILITY(SETGID))
 
 struct capability_names {
 	char text[768];
@@ -24,6 +28,9 @@ uint64_t capabilities_require(uint64_t set);
 
 /* Calls `attempt` as if the thread lacked `set`, and returns what that does. */
 bool capabilities_try_without(uint64_t set, bool (*attempt)(void));
+
+/* Takes these ids for good, with no other group, and keeps the capabilities. */
+int capabilities_change_user(uid_t uid, gid_t gid, struct error *error);
 
 /* Gives up all but `set` for good: no program that the thread runs can have more. */
 int capabilities_keep(uint64_t set, struct error *error);

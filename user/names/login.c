@@ -11,8 +11,10 @@
 #include "common/alloc.h"
 #include "common/text.h"
 #include "common/util.h"
+#include "names/sockets.h"
 
 #define LIBPQ_SONAME "libpq.so.5"
+#define FIXED_OPTIONS 4
 #define CONNECT_NS (3 * NS_PER_S)
 #define ANSWER_NS (3 * NS_PER_S) /* for a server that is too stuck to time out by itself */
 
@@ -131,20 +133,72 @@ static bool is_target(PGconn *connection, const struct login_target *target, str
 	return same;
 }
 
-PGconn *login_open(const struct login_target *target, const char *database, struct error *error)
+static PGconn *start_connecting(const struct login_target *target, const char *database,
+				bool as_invoker)
 {
 	/*
 	 * Only the first dbname is expanded, so a database's name is never taken for a DSN. To a
 	 * client in SQL_ASCII the server sends its bytes without converting or checking them.
 	 */
-	const char *const keywords[] = { "fallback_application_name", "dbname", "dbname",
-					 "client_encoding", NULL };
-	const char *const values[] = { "pgstall", target->dsn, database, "SQL_ASCII", NULL };
-	PGconn *connection = libpq.PQconnectStartParams(keywords, values, true);
-	const char *problem = connection ? finish_connecting(connection) : "out of memory";
+	const char *keywords[FIXED_OPTIONS + LOGIN_FILE_COUNT + 1] = { "fallback_application_name",
+								       "dbname", "dbname",
+								       "client_encoding" };
+	const char *values[ARRAY_SIZE(keywords)] = { "pgstall", target->dsn, database,
+						     "SQL_ASCII" };
+	/* The role is by default named after the user, and libpq would take that to be the owner.
+	 */
+	bool name_role = as_invoker && !getenv("PGUSER");
+	PGconn *connection;
 
-	if (problem)
-		fail_with(error, "cannot log in", problem);
+	for (size_t i = 0; i < LOGIN_FILE_COUNT; i++) {
+		keywords[FIXED_OPTIONS + i] = target->files[i].keyword;
+		values[FIXED_OPTIONS + i] = target->files[i].path;
+	}
+	sockets_choose(as_invoker);
+	if (name_role)
+		setenv("PGUSER", target->invoker, 1);
+	connection = libpq.PQconnectStartParams(keywords, values, true);
+	if (name_role)
+		unsetenv("PGUSER");
+	if (!connection)
+		out_of_memory();
+	return connection;
+}
+
+/* After a refusal it tries as the other user, who then comes first for as long as that works. */
+static PGconn *log_in(struct login_target *target, const char *database, struct error *error)
+{
+	PGconn *connection = start_connecting(target, database, target->as_invoker);
+	const char *problem = finish_connecting(connection);
+	bool refused = libpq.PQstatus(connection) == CONNECTION_BAD;
+
+	if (!problem)
+		return connection;
+	error_set(error, "cannot log in: %.*s%s", (int)strcspn(problem, "\n"), problem,
+		  !refused ? ""
+		  : target->invoker
+			  ? "; check --dsn and pg_hba.conf"
+			  : "; check --dsn and pg_hba.conf, or use sudo to be the server's owner");
+	libpq.PQfinish(connection);
+	if (!refused || !target->invoker)
+		return NULL;
+	connection = start_connecting(target, database, !target->as_invoker);
+	if (finish_connecting(connection)) {
+		libpq.PQfinish(connection);
+		return NULL;
+	}
+	target->as_invoker = !target->as_invoker;
+	return connection;
+}
+
+PGconn *login_open(struct login_target *target, const char *database, struct error *error)
+{
+	/* A refusal that the second try makes good must not replace the batch's earlier error. */
+	struct error refusal;
+	PGconn *connection = log_in(target, database, &refusal);
+
+	if (!connection)
+		*error = refusal;
 	else if (is_target(connection, target, error))
 		return connection;
 	libpq.PQfinish(connection);

@@ -17,7 +17,7 @@
 	X(PQisBusy) X(PQntuples) X(PQresultErrorField) \
 	X(PQresultStatus) X(PQsendQuery) X(PQsetNoticeProcessor) \
 	X(PQsetnonblocking) X(PQsocket) X(PQstatus) \
-	X(PQmblen) X(pg_char_to_encoding)
+	X(PQconndefaults) X(PQmblen) X(pg_char_to_encoding)
 /* clang-format on */
 
 /* Filled by login_prepare(). */
@@ -27,9 +27,17 @@ extern struct libpq {
 #undef DECLARE
 } libpq;
 
-/* Which server to reach, and how to know it. */
+#define LOGIN_FILE_COUNT 5
+
+/* Which server to reach, as whom, and how to know it. */
 struct login_target {
-	char *dsn;
+	const char *dsn;
+	struct {
+		const char *keyword;
+		char *path; /* overrides the DSN, unless NULL */
+	} files[LOGIN_FILE_COUNT];
+	char *invoker;	     /* the user who ran pgstall, if this process has become another */
+	bool as_invoker;     /* the last login that succeeded was made as that user */
 	uint64_t start_time; /* the postmaster's PgStartTime */
 };
 
@@ -37,7 +45,7 @@ struct login_target {
 int login_prepare(const char *dsn, struct error *error);
 
 /* To `database`, or to the DSN's own if that is NULL. NULL on failure. End it with PQfinish. */
-PGconn *login_open(const struct login_target *target, const char *database, struct error *error);
+PGconn *login_open(struct login_target *target, const char *database, struct error *error);
 
 /* The rows of one SELECT, for PQclear. After a NULL the connection is of no further use. */
 PGresult *login_select(PGconn *connection, const char *select, struct error *error);

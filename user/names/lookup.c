@@ -42,7 +42,7 @@ static const char *const selects[NAME_KIND_COUNT] = {
 	"AND proargtypes = '16' AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'c')"
 
 struct batch {
-	const struct login_target *target;
+	struct login_target *target;
 	struct lookup *lookups;
 	size_t count;
 	struct error *error;
@@ -229,7 +229,7 @@ static void ask_query_texts(const struct batch *batch, PGconn *home)
 	libpq.PQclear(rows);
 }
 
-int lookup_run(const struct login_target *target, struct lookup *lookups, size_t count,
+int lookup_run(struct login_target *target, struct lookup *lookups, size_t count,
 	       struct error *error)
 {
 	const struct batch batch = { target, lookups, count, error };

@@ -3,20 +3,14 @@
 #ifndef NAMES_LOOKUP_H
 #define NAMES_LOOKUP_H
 
+#include "names/channel.h"
 #include "names/login.h"
-#include "snapshot/subject.h"
-
-struct lookup {
-	struct name_key key;
-	bool answered; /* the server said what the name is, or that there is none */
-	char *name;    /* cleaned, for the caller to free; or NULL */
-};
 
 /*
  * It has at most two connections at a time and leaves none open, since in an incident they are
  * scarce, and since one would block DROP DATABASE. -1 if some were not answered.
  */
-int lookup_run(const struct login_target *target, struct lookup *lookups, size_t count,
+int lookup_run(struct login_target *target, struct lookup *lookups, size_t count,
 	       struct error *error);
 
 #endif

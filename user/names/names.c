@@ -10,13 +10,12 @@
 #include "common/alloc.h"
 #include "common/text.h"
 #include "common/util.h"
-#include "names/lookup.h"
+#include "names/protocol.h"
 
 #define uthash_fatal(message) out_of_memory()
 #include <uthash.h>
 
 #define MAX_ENTRIES 8192 /* the one that was used longest ago makes room */
-#define MAX_BATCH 1024
 
 /* A batch is a login, so even a stream of new names must not cause many. */
 #define BATCH_GAP_NS NS_PER_S
@@ -40,7 +39,8 @@ struct entry {
 };
 
 struct names {
-	struct login_target target; /* constant */
+	struct channel channel; /* constant */
+	uint64_t start_time;	/* constant */
 	pthread_t thread;
 
 	/* `lock` covers the rest, and is never held while the server is asked. */
@@ -171,7 +171,7 @@ static void disown(struct names *names)
 		free(entry->name);
 		free(entry);
 	}
-	free(names->target.dsn);
+	channel_close(&names->channel);
 	free(names);
 }
 
@@ -182,7 +182,7 @@ static void *resolve(void *context)
 
 	pthread_mutex_lock(&names->lock);
 	while (!names->closed) {
-		struct error error = { "the server's answer was incomplete", false };
+		struct error error;
 		size_t count;
 		bool failed;
 
@@ -197,7 +197,7 @@ static void *resolve(void *context)
 		count = take_batch(names, batch);
 		names->busy = true;
 		pthread_mutex_unlock(&names->lock);
-		failed = lookup_run(&names->target, batch, count, &error);
+		failed = channel_ask(&names->channel, names->start_time, batch, count, &error);
 		pthread_mutex_lock(&names->lock);
 		names->busy = false;
 		if (failed)
@@ -223,17 +223,15 @@ static int start_thread(struct names *names)
 	return failure;
 }
 
-struct names *names_open(const char *dsn, const struct server *server, struct error *error)
+struct names *names_open(const struct channel *channel, const struct server *server,
+			 struct error *error)
 {
-	struct names *names;
+	struct names *names = xcalloc(1, sizeof(*names));
 	int failure;
 
-	if (login_prepare(dsn, error))
-		return NULL;
-	names = xcalloc(1, sizeof(*names));
 	*names = (struct names){
-		.target = { memcpy(xcalloc(strlen(dsn) + 1, 1), dsn, strlen(dsn)),
-			    server_start_time(server) },
+		.channel = *channel,
+		.start_time = server_start_time(server),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 		.owners = 2,

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Turns numbers into names by logging in to the server, on a thread of its own. */
+/* Turns numbers into names by asking the login process, on a thread of its own. */
 #ifndef NAMES_NAMES_H
 #define NAMES_NAMES_H
 
+#include "names/channel.h"
 #include "server/server.h"
 #include "snapshot/subject.h"
 
@@ -10,11 +11,9 @@
 
 struct names;
 
-/*
- * `dsn` is a connection string, a URI, a database name, or empty for libpq's environment alone.
- * Fails if it is malformed or libpq is missing; it does not wait for the server. Keeps no pointer.
- */
-struct names *names_open(const char *dsn, const struct server *server, struct error *error);
+/* Takes over `channel`, even if it fails. It does not wait for the server, and keeps no pointer. */
+struct names *names_open(const struct channel *channel, const struct server *server,
+			 struct error *error);
 /* Does not wait for the server either. */
 void names_close(struct names *names);
 
