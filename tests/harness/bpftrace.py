@@ -12,6 +12,11 @@ from .process import spawn, stop, wait_until
 # A script may use @ready, which is 0 until then and the time after.
 _READY = 'interval:ms:20 /!@ready/ { @ready = nsecs; printf("ready"); }'
 
+# It finds tracepoints in tracefs, which the host need not have mounted. This mount is its own.
+_WITH_TRACEFS = ["unshare", "--mount", "sh", "-c", """
+    mount -t tmpfs none /sys/kernel/debug && mkdir /sys/kernel/debug/tracing &&
+    mount -t tracefs none /sys/kernel/debug/tracing; exec "$@" """, "sh"]
+
 
 class Bpftrace:
     """Attached once it is made. After the end of a `with`, `maps` has what the script gathered."""
@@ -20,8 +25,8 @@ class Bpftrace:
         self.maps: dict[str, Any] = {}
         self._output = scratch("bpftrace") / "output"
         with open(self._output, "wb") as output:
-            self.process = spawn(["bpftrace", "-B", "none", "-f", "json", "-e", script + _READY],
-                                 stdout=output, stderr=output)
+            self.process = spawn([*_WITH_TRACEFS, "bpftrace", "-B", "none", "-f", "json", "-e",
+                                  script + _READY], stdout=output, stderr=output)
         wait_until(self._is_ready, "bpftrace to attach")
 
     def _is_ready(self) -> bool:
