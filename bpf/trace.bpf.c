@@ -3,22 +3,19 @@
 #include "bpf/trace_census.h"
 #include "bpf/trace_hot_probes.h"
 #include "bpf/trace_sched_probes.h"
-#include "bpf/trace_sleep_probes.h"
 #include "bpf/trace_spin_probes.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
 static __always_inline void wait_probe_run(struct pt_regs *regs)
 {
-	const struct point_setting *point = probe_point(regs);
-	struct task_state *state = point ? probe_enter() : NULL;
+	const struct point_setting *point = probe_setting(regs);
+	struct task_state *state = point->role == BARE_TRAP ? NULL : probe_enter();
 
 	if (!state)
 		return;
-	if (point->role == SLEEP_START)
-		sleep_start(state, regs, point);
-	else if (point->role == SLEEP_END)
-		sleep_end(state);
+	if (point->role == SEMAPHORE_WAIT)
+		sleep_probe(state, regs);
 	else if (point->role == SPIN_ENTRY)
 		spin_entry(state, regs, point);
 	else if (point->role == SPIN_ATTEMPT)

@@ -8,6 +8,7 @@
 /* Only one census runs at a time, and the stack is too small for these. */
 struct wait census_wait;
 struct census_entry census_entry;
+struct held_locks census_held;
 __u64 census_regs[sizeof(struct pt_regs) / sizeof(__u64)];
 
 /* The pids of the checkpointer and its like that user space has found since the last census. */
@@ -25,44 +26,58 @@ static __always_inline __u64 code_pages(struct task_struct *task)
 	return task->mm->exec_vm - (task->mm->uprobes_state.xol_area != NULL);
 }
 
+static __always_inline bool task_has_run(const struct task_state *state, __u64 switches)
+{
+	return READ_ONCE(state->on_since) || READ_ONCE(state->switches) != switches;
+}
+
 /* The task may have been switched out holding a lock before we could see it happen. */
 static __always_inline void census_adopt_holder(struct task_state *state, struct task_struct *task)
 {
 	const struct pt_regs *regs = task_regs(task);
 	enum holder_state why = absence_reason(task, task->__state, !regs_in_syscall(regs));
 	__u64 switches = READ_ONCE(state->switches), lock = 0, now;
-	__u32 count = switches ? 0 : lwlocks_held(task);
+	__u32 count = switches ? 0 : holds_read(&census_held, task);
 
 	if (!state->spinlock)
 		lock = spinlock_held(state->pid, regs, (struct pt_regs *)census_regs, task);
 	now = bpf_ktime_get_ns();
 	if (count && !state->held_count) {
-		holds_leave(state, count, now, why, now, task);
+		holds_leave(state, &census_held, count, now, why, now);
 		state->held_count = count;
 	}
 	if (lock)
 		absence_open(state, lock, why, now, false);
 	/* If it ran meanwhile, what we read is stale and nobody else will take it back. */
-	if (lock && (READ_ONCE(state->on_since) || READ_ONCE(state->switches) != switches))
+	if (lock && task_has_run(state, switches))
 		absence_close(state, now, now);
 }
 
-/* A sleep that began before the trace has no address, but pg_stat_activity knows its tranche. */
+/* A sleep that began before the trace has no address, but its wait event tells its tranche. */
 static __always_inline void census_adopt_waiter(struct task_state *state, struct task_struct *task)
 {
-	struct wait *wait = &state->wait;
+	__u64 switches = READ_ONCE(state->switches), ticket;
 	__u32 event = wait_event_read(task);
+	struct wait *wait = &state->wait;
 
-	if ((event & PG_WAIT_CLASS_MASK) != PG_WAIT_LWLOCK || task->__state == TASK_RUNNING)
+	if (sleep_kind_of(event) == NOT_A_SLEEP || task_has_run(state, switches))
 		return;
-	wait_reset(wait, WAIT_LWLOCK);
-	wait->key.tranche = event;
-	wait->mode = MODE_UNKNOWN;
-	wait->sleeps = 1;
-	wait->lower_bound = wait->by_scheduler = wait->slept = true;
-	mark_at_switch_in(state, &wait->begin, bpf_ktime_get_ns());
-	state->metered = settings.counters != 0;
+	sleep_reset(wait, event);
+	wait->lower_bound = wait->slept = wait->off_cpu_only = true;
+	ticket = bpf_ktime_get_ns();
+	mark_off_cpu(state, &wait->begin, ticket);
 	wait_publish(wait);
+	/* If it woke meanwhile, no switch will come to end this wait. */
+	if (task_has_run(state, switches))
+		wait_take_ticket(wait, ticket);
+}
+
+static __always_inline bool census_has_moved_on(const struct wait *wait, struct task_struct *task,
+						__u64 ran_ns)
+{
+	if (wait_is_sleep(wait) && wait->slept && !wait->woken_in_vain)
+		return true;
+	return ran_ns > SETTLE_NS && !wait_event_stands(wait, task);
 }
 
 /*
@@ -81,16 +96,15 @@ static __always_inline void census_settle(struct task_state *state, struct task_
 	if (READ_ONCE(state->wait.ticket) != ticket || now <= wait->begin.ns)
 		return;
 	if (wait->by_scheduler && !wait->end.ns && !state->on_since && task_on_cpu(task))
-		mark_at_switch_in(state, &wait->end, task_arrival(state, task, now));
+		mark_off_cpu(state, &wait->end, task_arrival(state, task, now));
 	ran_ns = later_of(task_cpu_ns(state, now), wait->end.cpu_ns) - wait->end.cpu_ns;
 	if (!wait->end.ns || (wait->key.kind == WAIT_S_LOCK && s_lock_continues(wait, task))) {
 		entry->wait = wait->key;
 		entry->wait_ns = now - wait->begin.ns;
 		entry->lower_bound = wait->lower_bound;
 		entry->sleeps = wait->sleeps;
-	} else if (!control.armed ||
-		   (ran_ns > SETTLE_NS && !wait_event_stands(wait, task) && !state->in_probe &&
-		    READ_ONCE(state->wait.end.ns) == wait->end.ns)) {
+	} else if (!control.armed || (census_has_moved_on(wait, task, ran_ns) && !state->in_probe &&
+				      READ_ONCE(state->wait.end.ns) == wait->end.ns)) {
 		if (wait_take_ticket(&state->wait, ticket))
 			wait_conclude(wait, state->pid);
 	}
@@ -101,7 +115,7 @@ static __always_inline bool task_is_process(struct task_struct *task)
 	return task && task->pid == task->tgid && task->mm;
 }
 
-/* Looks for the locks that descheduled tasks hold or wait for. */
+/* Looks for the locks that descheduled tasks hold. */
 SEC("iter.s/task")
 int census_adopt(struct bpf_iter__task *context)
 {
@@ -111,8 +125,6 @@ int census_adopt(struct bpf_iter__task *context)
 	if (!state || state->exited || state->on_since || task_on_cpu(task))
 		return 0;
 	census_adopt_holder(state, task);
-	if (!control.armed && settings.wait_event_pointer && !state->wait.ticket)
-		census_adopt_waiter(state, task);
 	return 0;
 }
 
@@ -128,7 +140,6 @@ int census(struct bpf_iter__task *context)
 		return 0;
 	if (!postmaster_tgid) {
 		tracer_level = bpf_get_current_task_btf()->thread_pid->level;
-		kernel_times_queues = queues_are_timed(task);
 		if (task_pid(task) == settings.postmaster)
 			postmaster_tgid = task->tgid;
 		return 0;
@@ -140,13 +151,16 @@ int census(struct bpf_iter__task *context)
 		state->on_since = state->born;
 	if (!bpf_map_delete_elem(&auxiliaries, &state->pid))
 		state->auxiliary = true;
-	now = bpf_ktime_get_ns();
 	*entry = (struct census_entry){ .asleep = task->__state != TASK_RUNNING &&
 						  !task_on_cpu(task) };
+	if (entry->asleep && control.armed && !state->wait.ticket && in_semaphore(task_regs(task)))
+		census_adopt_waiter(state, task);
+	now = bpf_ktime_get_ns();
 	census_settle(state, task, entry, now);
 	entry->pid = state->pid;
 	entry->inner_pid = state->inner_pid;
 	entry->alive_ns = now - state->born;
+	entry->off_ns = now - earlier_of(later_of(state->off_since, state->born), now);
 	entry->cpu_ns = task_cpu_ns(state, now);
 	entry->runqueue_ns = task_runqueue_since(state, task);
 	entry->auxiliary = state->auxiliary;

@@ -6,7 +6,10 @@
 #ifndef BPF_TRACE_HOLDERS_H
 #define BPF_TRACE_HOLDERS_H
 
+#include "bpf/content_locks.h"
 #include "bpf/trace_subject.h"
+
+#define MAX_SIMUL_LWLOCKS 200
 
 #define HISTORY_LENGTH 8
 #define STILL_HELD (~0ULL)
@@ -304,33 +307,77 @@ __verified_once int hold_leave(struct hold *hold, bool is_new, __u64 on_since, _
 	return 0;
 }
 
-/* How many LWLocks a task holds, as far as we follow them. */
-static __always_inline __u32 lwlocks_held(struct task_struct *remote)
+/* Adds the content lock of a pinned buffer, if it is held. Returns the new count. */
+__verified_once int content_hold_add(struct held_locks *held, __u64 count, __u64 descriptors,
+				     __u64 buffer, __u64 hold)
+{
+	if (!held || count >= HELD_LWLOCKS || !buffer || !hold)
+		return count;
+	held->locks[count] = descriptors + (buffer - 1) * settings.buffer_descriptor_size +
+			     settings.content_lock_offset;
+	return count + 1;
+}
+
+static __always_inline __u32 content_holds_read(struct held_locks *held, __u32 count,
+						struct task_struct *remote)
+{
+	__u64 descriptors = 0;
+
+	/* In halves, for want of stack. */
+#pragma unroll
+	for (int half = 0; half < 2; half++) {
+		struct pinned_buffer pins[PINNED_BUFFERS / 2];
+
+		user_read(pins, sizeof(pins), settings.pinned_buffers + half * sizeof(pins),
+			  remote);
+		if (!(pins[0].hold | pins[1].hold | pins[2].hold | pins[3].hold))
+			continue;
+		user_read(&descriptors, sizeof(descriptors), settings.buffer_descriptors_pointer,
+			  remote);
+#pragma unroll
+		for (int i = 0; i < PINNED_BUFFERS / 2; i++)
+			count = content_hold_add(held, count, descriptors, pins[i].buffer,
+						 pins[i].hold);
+	}
+	return count;
+}
+
+/* Returns how many locks a task holds. There may be more than `held` has room for. */
+static __always_inline __u32 holds_read(struct held_locks *held, struct task_struct *remote)
 {
 	__u32 count = 0;
 
 	if (settings.held_lwlocks)
 		user_read(&count, sizeof(count), settings.num_held_lwlocks, remote);
-	return count;
+	if (count > MAX_SIMUL_LWLOCKS) {
+		lose(LOST_IMPOSSIBLE_VALUES);
+		return 0;
+	}
+	if (count) {
+		struct {
+			__u64 lock, mode;
+		} listed[HELD_LWLOCKS];
+
+		user_read(listed, sizeof(listed), settings.held_lwlocks, remote);
+#pragma unroll
+		for (int i = 0; i < HELD_LWLOCKS; i++)
+			held->locks[i] = listed[i].lock;
+	}
+	return settings.pinned_buffers ? content_holds_read(held, count, remote) : count;
 }
 
-/* Notes which LWLocks a task takes with it as it leaves its CPU. */
-static __always_inline void holds_leave(struct task_state *state, __u32 count, __u64 on_since,
-					__u32 why, __u64 now, struct task_struct *remote)
+/* Notes which locks a task takes with it as it leaves its CPU. */
+static __always_inline void holds_leave(struct task_state *state, const struct held_locks *held,
+					__u32 count, __u64 on_since, __u32 why, __u64 now)
 {
-	struct {
-		__u64 lock, mode;
-	} held[HELD_LWLOCKS];
-
-	user_read(held, sizeof(held), settings.held_lwlocks, remote);
 #pragma unroll
 	for (__u32 i = 0; i < HELD_LWLOCKS; i++) {
 		if (i >= count)
 			continue;
 		hold_leave(&state->holds[i],
-			   i >= state->held_count || state->held[i] != held[i].lock, on_since, why,
-			   now);
-		state->held[i] = held[i].lock;
+			   i >= state->held_count || state->held[i] != held->locks[i], on_since,
+			   why, now);
+		state->held[i] = held->locks[i];
 	}
 }
 

@@ -102,13 +102,12 @@ static __always_inline __u64 hot_stack(const struct point_setting *point,
 SEC("uprobe")
 int BPF_KPROBE(hot_entry, __u64 argument)
 {
-	const struct point_setting *point = probe_point(ctx);
-	struct task_state *state = point ? probe_enter() : NULL;
+	const struct point_setting *point = probe_setting(ctx);
+	struct task_state *state = probe_enter();
 	struct hot_frame *frame;
 	__u64 stack, epoch;
 
-	if (point)
-		meter_count(point->meter);
+	meter_count(point->meter);
 	if (!state)
 		return 0;
 	epoch = hot_epoch(state);
@@ -125,8 +124,8 @@ int BPF_KPROBE(hot_entry, __u64 argument)
 	}
 	__builtin_memset(&frame->key, 0, sizeof(frame->key));
 	frame->key.address = argument;
-	frame->key.function = point->kind;
-	if (point->kind == HOT_ACQUIRE)
+	frame->key.function = point->function;
+	if (point->function == HOT_ACQUIRE)
 		actor_read(state, &frame->key.acquire.actor, ctx, point);
 	frame->stack = stack;
 	frame->blocked = false;
@@ -165,8 +164,8 @@ static __always_inline struct hot_row *hot_row_get(struct hot_key *key)
 SEC("uprobe")
 int hot_return(struct pt_regs *regs)
 {
-	const struct point_setting *point = probe_point(regs);
-	struct task_state *state = point ? probe_enter() : NULL;
+	const struct point_setting *point = probe_setting(regs);
+	struct task_state *state = probe_enter();
 	struct mark end = {};
 	struct hot_frame *frame;
 	struct hot_row *row;

@@ -7,8 +7,6 @@
 #include "bpf/trace_task.h"
 
 #define LOCK_LIST_STEPS 64
-#define LOWEST_POINTER (1ULL << 16)
-#define HIGHEST_POINTER (1ULL << 47)
 
 const volatile struct lock_tag_settings lock_tag_settings;
 

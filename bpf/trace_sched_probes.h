@@ -4,7 +4,7 @@
 #define BPF_TRACE_SCHED_PROBES_H
 
 #include "bpf/trace_meter.h"
-#include "bpf/trace_waits.h"
+#include "bpf/trace_sleeps.h"
 
 /* The scheduler's clock drifts far more slowly than a task switches. */
 #define SWITCHES_PER_CLOCK_CHECK 16
@@ -54,8 +54,7 @@ static __always_inline bool talks_to_client(struct task_state *state, const stru
 
 	if (call != SYS_EPOLL_WAIT)
 		return call == SYS_SENDTO || call == SYS_RECVFROM;
-	if (!state->client_fd && settings.wait_event_pointer &&
-	    wait_event_read(NULL) == PG_WAIT_CLIENT_READ)
+	if (!state->client_fd && wait_event_read(NULL) == PG_WAIT_CLIENT_READ)
 		state->client_fd = regs->di;
 	return regs->di == state->client_fd;
 }
@@ -65,6 +64,7 @@ static __always_inline void holder_switch_out(struct task_state *state, struct t
 {
 	const struct pt_regs *regs = task_regs(task);
 	enum holder_state why;
+	struct held_locks *held = &state->found;
 	__u64 lock = 0;
 	__u32 count;
 
@@ -75,16 +75,16 @@ static __always_inline void holder_switch_out(struct task_state *state, struct t
 		state->held_count = 0;
 		return;
 	}
-	count = lwlocks_held(NULL);
+	count = holds_read(held, NULL);
 	if (!state->spinlock)
 		lock = spinlock_held_here(state);
 	if (count || lock) {
 		why = absence_reason(task, task_state, state->fault_ip);
 		state->woken_at = 0;
+		if (count)
+			holds_leave(state, held, count, on_since, why, now);
 		if (lock)
 			absence_open(state, lock, why, now, true);
-		if (count)
-			holds_leave(state, count, on_since, why, now, NULL);
 	}
 	state->held_count = count;
 }
@@ -102,12 +102,12 @@ static __always_inline void holder_switch_in(struct task_state *state, __u64 now
 		absence_close(state, woken, now);
 }
 
-static __always_inline void switch_in(struct task_state *state, struct task_struct *task, __u64 now)
+static __always_inline void switch_in(struct task_state *state, __u64 now)
 {
 	WRITE_ONCE(state->on_since, now);
 	holder_switch_in(state, now);
 	if (state->wait.ticket && !state->in_probe)
-		wait_switch_in(state, task, now);
+		wait_switch_in(state, now);
 	if (state->metered)
 		task_meter(state, -1);
 }
@@ -125,7 +125,7 @@ __verified_once int switch_in_recover(struct task_state *state)
 		if (state->wait.by_scheduler && !state->wait.end.ns)
 			state->wait.ticket = 0;
 	}
-	switch_in(state, bpf_get_current_task_btf(), arrived ? arrived : now);
+	switch_in(state, arrived ? arrived : now);
 	state->counter_failures += state->metered;
 	return 0;
 }
@@ -133,6 +133,9 @@ __verified_once int switch_in_recover(struct task_state *state)
 static __always_inline void switch_out(struct task_state *state, struct task_struct *task,
 				       __u32 task_state, __u64 now)
 {
+	const struct pt_regs *regs = task_regs(task);
+	struct wait *wait = &state->wait;
+	bool sleeps = task_state & TASK_INTERRUPTIBLE;
 	__u64 on_since;
 
 	if (!state->on_since)
@@ -144,11 +147,17 @@ static __always_inline void switch_out(struct task_state *state, struct task_str
 	WRITE_ONCE(state->cpu_ns, state->cpu_ns + now - on_since);
 	state->off_since = now;
 	state->switches++;
-	if (state->wait.ticket && !state->in_probe)
-		wait_switch_out(state, task, task_state, now);
+	if (!state->in_probe) {
+		if (wait->ticket && wait->key.kind <= WAIT_SPIN_LOOP)
+			spin_switch_out(state, regs, task_state, now);
+		sleep_switch_out(state, regs, sleeps && in_semaphore(regs), now);
+		if (sleeps && !wait->ticket && in_pg_usleep(regs))
+			unprobed_spin_open(state, now);
+	}
 	holder_switch_out(state, task, task_state, on_since, now);
 	if (settings.counters) {
-		state->metered = state->wait.ticket || state->hot_depth || state->in_probe;
+		state->metered = (wait->ticket && !wait->off_cpu_only) || state->hot_depth ||
+				 state->in_probe;
 		if (state->metered)
 			task_meter(state, 1);
 	}
@@ -161,13 +170,14 @@ int BPF_PROG(sched_switch, bool preempt, struct task_struct *prev, struct task_s
 	__u64 started = meter_start(METER_SWITCH), now = 0;
 	struct task_state *out = task_find(prev), *in = task_find(next);
 
+	scheduler_clock_seed(prev);
 	/* A task preempted in the kernel may have set a sleeping state that it has not entered. */
 	if (out && out->born && !out->exited) {
 		now = bpf_ktime_get_ns();
 		switch_out(out, prev, preempt ? TASK_RUNNING : prev_state, now);
 	}
 	if (in && in->born)
-		switch_in(in, next, now ? now : bpf_ktime_get_ns());
+		switch_in(in, now ? now : bpf_ktime_get_ns());
 	return meter_stop(METER_SWITCH, started);
 }
 
@@ -190,13 +200,16 @@ static __always_inline void task_waking(struct task_struct *task)
 	if (!state || state->on_since)
 		return;
 	wait = &state->wait;
-	waiting = wait->ticket && wait->key.kind >= WAIT_LWLOCK && !wait->end.ns;
+	waiting = wait_is_sleep(wait) && !wait->end.ns;
 	if (!waiting && !state->held_count && !state->spinlock)
 		return;
 	now = bpf_ktime_get_ns();
 	state->woken_at = now;
 	current = bpf_get_current_task_btf();
-	if (!waiting || !posts_semaphore(current, task))
+	if (!waiting)
+		return;
+	wait->woken_in_vain = !posts_semaphore(current, task) || sleep_is_queued(state);
+	if (wait->woken_in_vain)
 		return;
 	wait->woken_at = now;
 	if (control.holders_ignored)

@@ -56,6 +56,8 @@ static __always_inline void spin_entry(struct task_state *state, struct pt_regs 
 				      .function = PT_REGS_PARM4(regs) };
 
 	spin_prepare(state, WAIT_S_LOCK, PT_REGS_PARM1(regs), &status, regs, point);
+	if (settings.sites_by_caller)
+		state->wait.key.caller = rule_apply(&point->caller, regs);
 	mark_take(state, &state->wait.begin);
 	wait_publish(&state->wait);
 }
@@ -96,12 +98,25 @@ static __always_inline void spin_attempt(struct task_state *state, struct pt_reg
 
 	address = rule_apply(&point->detail, regs);
 	if (spin_status_read(&status, address)) {
-		if (!spin_is_open(&state->wait, WAIT_S_LOCK, &status)) {
+		bool is_open = spin_is_open(&state->wait, WAIT_S_LOCK, &status);
+
+		if (point->spins_register)
+			status.spins = register_read(regs, point->spins_register - 1);
+		/*
+		 * gcc 14 stores `delays` only on the way to perform_spin_delay, which then leaves
+		 * `spins` above 0 or meets our probe on its sleep. Until then it is stack garbage.
+		 */
+		if (point->delays_register)
+			status.delays = register_read(regs, point->delays_register - 1);
+		else if (!status.spins || point->spins_register)
+			status.delays = is_open ? state->wait.sleeps : 0;
+		if (!is_open) {
 			spin_prepare(state, WAIT_S_LOCK, rule_apply(&point->lock, regs), &status,
 				     regs, point);
 			spin_open_late(state, status.delays);
 		}
-		state->wait.status = address;
+		/* Counts that are not in memory cannot show later that the loop went on. */
+		state->wait.status = point->spins_register ? 0 : address;
 		state->wait.spins = status.spins;
 		state->wait.sleeps = status.delays;
 		mark_take(state, &state->wait.end);
@@ -128,7 +143,7 @@ static __always_inline void spin_sleep(struct task_state *state, struct pt_regs 
 			     regs, point);
 		spin_open_late(state, status.delays - 1);
 	}
-	wait->earlier_spins += status.spins;
+	wait->earlier_spins += (__s32)status.spins; /* a negative count must stay impossible */
 	wait->spins = 0;
 	wait->sleeps = status.delays;
 	wait->slept = false;

@@ -8,6 +8,8 @@
 /* A frame pointer further than this above the stack pointer is some other number. */
 #define LARGEST_FRAME (1 << 20)
 
+#define LAST_FORK 3
+
 #define HASH_MULTIPLIER 0x9e3779b97f4a7c15ULL
 
 /* User space shrinks this when no stacks are wanted. */
@@ -136,18 +138,27 @@ static __always_inline void actor_read(struct task_state *state, struct actor *a
 		actor->stack = stack_walk(state, &state->unwinders[1], true);
 }
 
+static __always_inline void buffer_tag_read(struct buffer_tag *page, __u64 descriptor)
+{
+	user_read(page, sizeof(*page), descriptor, NULL);
+	/* An empty buffer has no relation, and no valid fork either. */
+	if (page->relfilenode && page->fork > LAST_FORK) {
+		*page = (struct buffer_tag){};
+		lose(LOST_IMPOSSIBLE_VALUES);
+	}
+}
+
 /* The page in the buffer whose descriptor holds `lock`. It is read now: buffers are reused. */
 __verified_once int page_read(struct buffer_tag *page, __u64 lock)
 {
 	__u64 first = 0, size = settings.buffer_descriptor_size;
-	__u32 count = 0;
+	__u64 all;
 
 	if (!page || !size)
 		return 0;
-	user_read(&first, sizeof(first), settings.buffer_descriptors_pointer, NULL);
-	user_read(&count, sizeof(count), settings.buffer_count_pointer, NULL);
-	if (lock - first < count * size)
-		user_read(page, sizeof(*page), lock - (lock - first) % size, NULL);
+	all = buffers_locate(&first);
+	if (lock - first < all)
+		buffer_tag_read(page, lock - (lock - first) % size);
 	return 0;
 }
 
@@ -155,7 +166,7 @@ __verified_once int page_read(struct buffer_tag *page, __u64 lock)
 static __always_inline void content_page_read(struct buffer_tag *page, __u64 lock)
 {
 	if (settings.buffer_descriptor_size)
-		user_read(page, sizeof(*page), lock - settings.content_lock_offset, NULL);
+		buffer_tag_read(page, lock - settings.content_lock_offset);
 }
 
 #endif

@@ -32,6 +32,11 @@
 #define SYS_EPOLL_WAIT 232
 #define SYS_PSELECT6 270
 
+#define ADOPTION_TRIES 8
+
+#define LOWEST_POINTER (1ULL << 16)
+#define HIGHEST_POINTER (1ULL << 47)
+
 #define HASH_MAP(name, key_type, value_type, entries)                                              \
 	struct {                                                                                   \
 		__uint(type, BPF_MAP_TYPE_HASH);                                                   \
@@ -114,15 +119,6 @@ static __always_inline bool task_is_backend(struct task_struct *task)
 	       task->pid == task->tgid;
 }
 
-/* Whether task_runqueue_ns() is exact on this kernel. The first census sets it. */
-bool kernel_times_queues;
-
-static __always_inline bool queues_are_timed(struct task_struct *task)
-{
-	return bpf_core_field_exists(task->sched_info) &&
-	       bpf_core_field_exists(task->se.cfs_rq->rq);
-}
-
 /* How long a task has been runnable without a CPU, if the kernel keeps count. */
 static __always_inline __u64 task_runqueue_ns(struct task_struct *task)
 {
@@ -148,9 +144,11 @@ static __always_inline __u64 task_runqueue_since(const struct task_state *state,
 
 static __always_inline struct task_state *task_adopt(struct task_struct *task)
 {
-	struct task_state *state =
-		bpf_task_storage_get(&tasks, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	struct task_state *state = NULL;
 
+	/* A hook may not wait for the allocator's lock, so it fails while another CPU has that. */
+	for (int tries = 0; tries < ADOPTION_TRIES && !state; tries++)
+		state = bpf_task_storage_get(&tasks, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (state && !state->born) {
 		state->pid = task_pid(task);
 		state->inner_pid = task_inner_pid(task);
@@ -173,6 +171,16 @@ static __always_inline bool user_read(void *to, __u32 size, __u64 from, struct t
 	if (__builtin_constant_p(remote == NULL) && remote == NULL)
 		return !bpf_probe_read_user(to, size, (const void *)from);
 	return !bpf_copy_from_user_task(to, size, (const void *)from, remote, 0);
+}
+
+/* Returns the size of the array of buffer descriptors. It moves when the server restarts. */
+static __always_inline __u64 buffers_locate(__u64 *first)
+{
+	__u32 count = 0;
+
+	user_read(first, sizeof(*first), settings.buffer_descriptors_pointer, NULL);
+	user_read(&count, sizeof(count), settings.buffer_count_pointer, NULL);
+	return count * settings.buffer_descriptor_size;
 }
 
 static __always_inline const struct pt_regs *task_regs(struct task_struct *task)
@@ -260,8 +268,8 @@ __verified_once int mark_take(struct task_state *state, struct mark *mark)
 }
 
 /* A task's clocks stand still while it is off a CPU, so this reads none. */
-static __always_inline void mark_at_switch_in(const struct task_state *state, struct mark *mark,
-					      __u64 now)
+static __always_inline void mark_off_cpu(const struct task_state *state, struct mark *mark,
+					 __u64 now)
 {
 	mark->cpu_ns = state->cpu_ns;
 	mark->counter_failures = state->counter_failures;
@@ -303,6 +311,15 @@ static __always_inline void scheduler_clock_learn(struct task_struct *task, __u6
 	offset = arrived - task->sched_info.last_arrival;
 	if ((__u64)(offset - scheduler_clock_offset + CLOCK_DRIFT_NS) > 2 * CLOCK_DRIFT_NS)
 		scheduler_clock_offset = offset;
+}
+
+/* A first value, from any switch at all: on an idle server, a hidden one may come before its own.
+ */
+static __always_inline void scheduler_clock_seed(struct task_struct *task)
+{
+	if (!scheduler_clock_offset && bpf_core_field_exists(task->se.cfs_rq->rq) &&
+	    task->se.cfs_rq->rq->clock)
+		scheduler_clock_offset = bpf_ktime_get_ns() - task->se.cfs_rq->rq->clock;
 }
 
 /* When a running task got its CPU, by the scheduler's own record; 0 if that is not known. */
@@ -352,18 +369,6 @@ static __always_inline int probe_leave(struct task_state *state)
 static __always_inline const struct point_setting *probe_setting(struct pt_regs *regs)
 {
 	return (const void *)&settings.points[bpf_get_attach_cookie(regs) % MAX_POINTS];
-}
-
-/* The setting of the probe that was hit, or NULL if its branch is about to go the other way. */
-static __always_inline const struct point_setting *probe_point(struct pt_regs *regs)
-{
-	const struct point_setting *point = probe_setting(regs);
-
-	if ((regs->flags & point->flags_mask) != point->flags_value)
-		point = NULL;
-	/* Or clang repeats the comparison, which the verifier cannot relate to the pointer. */
-	barrier_var(point);
-	return point;
 }
 
 #endif

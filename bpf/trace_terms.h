@@ -8,6 +8,7 @@ enum wait_mode {
 	MODE_SHARED,
 	MODE_UNTIL_FREE,
 	MODE_UNKNOWN,
+	MODE_SHARE_EXCLUSIVE, /* of a content lock, from 19 */
 	MODE_COUNT,
 };
 
@@ -43,6 +44,7 @@ enum loss {
 	LOST_HOT_WINDOWS,
 	LOST_MEMORY_READS,
 	LOST_COUNTER_READS,
+	LOST_IMPOSSIBLE_VALUES,
 	LOST_COUNT,
 };
 

@@ -6,6 +6,7 @@
 #include <linux/types.h>
 
 #include "bpf/histogram.h"
+#include "bpf/trace_sleep_types.h"
 #include "bpf/trace_terms.h"
 #include "kmod/oncpu_uapi.h"
 
@@ -46,16 +47,16 @@ struct code_entry {
 			__s16 saved[SAVED_REGISTERS]; /* from the CFA; 0: still in its register */
 		} frame;
 	};
-	__u32 reg; /* a section's won_if_zero, or a frame's CFA register */
-	__u32 pad;
+	__u32 reg;	 /* a section's won_if_zero, or a frame's CFA register */
+	__u32 outermost; /* CODE_SLEEP: the function's caller is the one that asked for the lock */
 };
 
 enum uprobe_role {
 	SPIN_ENTRY,
 	SPIN_ATTEMPT,
 	SPIN_SLEEP,
-	SLEEP_START,
-	SLEEP_END,
+	SEMAPHORE_WAIT,
+	BARE_TRAP, /* does nothing, so that calibration can time the trap alone */
 	HOT_RETURN,
 	HOT_ENTRY,
 	UPROBE_ROLE_COUNT,
@@ -64,14 +65,14 @@ enum uprobe_role {
 struct point_setting {
 	struct oncpu_rule lock;
 	struct oncpu_rule caller; /* the return address */
-	struct oncpu_rule detail; /* a SpinDelayStatus, an LWLock's mode, or the stack at entry */
+	struct oncpu_rule detail; /* a SpinDelayStatus, or the stack at entry */
 	struct code_entry frame;  /* how to reach the caller's registers; `end` is 0 if not known */
-	__u32 flags_mask, flags_value;
-	__u8 kind; /* enum wait_kind */
-	__u8 mode; /* MODE_UNKNOWN: `detail` has it */
-	__u8 has_end_probe;
+	__u8 function;		  /* enum hot_function_id */
 	__u8 role;
 	__u8 meter;
+	/* At an exchange: the registers that hold the loop's counts, + 1; 0 if they are in memory.
+	 */
+	__u8 spins_register, delays_register;
 	__u8 pad[3];
 };
 
@@ -85,14 +86,15 @@ struct caller_setting {
 
 struct trace_settings {
 	struct point_setting points[MAX_POINTS];
-	__u64 wait_event_pointer;
-	__u64 held_lwlocks, num_held_lwlocks;
+	struct sleep_settings sleeps;
+	__u64 held_lwlocks, num_held_lwlocks, pinned_buffers;
 	__u32 table_name_offset, table_shared_offset;
 	__u64 buffer_descriptors_pointer, buffer_count_pointer, buffer_descriptor_size;
 	/* MyBEEntry and the fields in it; each is 0 if it is not wanted. */
 	__u64 backend_entry_pointer;
 	__u32 query_id_offset, database_offset, user_offset, backend_type_offset;
 	__u32 stacks, frame_pointers;
+	__u32 sites_by_caller;
 	__u32 content_lock_offset, lock_manager_tranche;
 	__u32 postmaster;      /* in the tracer's PID namespace, like every pid here */
 	__u32 buffer_tranche;  /* BufferContent */
@@ -177,6 +179,7 @@ struct site_text {
 struct wait_key {
 	__u64 address;
 	struct site_key site;
+	__u64 caller; /* s_lock's return address, where `site` is the same for every call */
 	__u32 line;
 	__u16 tranche;
 	__u8 kind;
@@ -190,6 +193,7 @@ struct wait_row {
 	__u64 id; /* by which other maps refer to it: id % EPOCHS is its epoch */
 	__u64 waits, wait_ns, cpu_ns, max_ns, runqueue_ns, unexamined_ns;
 	__u64 spins, sleeps;
+	__u64 impossible; /* waits whose spins and sleeps could not be true, and are left out */
 	__u64 modes[MODE_COUNT];
 	__u64 lower_bound, under_floor, hot_overlap;
 	struct counter_reading counters[COUNTER_COUNT];
@@ -228,6 +232,7 @@ enum code_kind {
 	CODE_SECTION, /* runs with a spinlock held */
 	CODE_CALL,    /* the return address of a call made with one held */
 	CODE_FRAME,   /* a function that such a call can reach */
+	CODE_SLEEP,   /* a function that is on the stack while a backend sleeps on its semaphore */
 	CODE_KIND_COUNT,
 };
 
@@ -303,16 +308,19 @@ struct wait {
 	__u8 tag[LOCK_TAG_SIZE]; /* LockManager */
 
 	__u64 woken_at, resumed_at, runqueue_ns;
-	__u64 queued_before; /* the scheduler's count as it fell asleep, + 1 */
 	__u64 blamed_until;
 	__u32 last_holder; /* who was seen holding the spinlock when the waiter last left its CPU */
+	__u32 event;	   /* the backend's wait event, for a sleep on its semaphore */
 
 	__u8 has_tag;
 	__u8 mode;
 	__u8 lower_bound;
 	__u8 by_scheduler; /* no probe marks its end: it ends when the task gets its CPU back */
 	__u8 slept;
-	__u8 spun_in_vain; /* before it last left its CPU */
+	__u8 off_cpu_only;  /* it began as the task left its CPU, so the counters have no part in it
+			     */
+	__u8 woken_in_vain; /* its last wake-up did not take it off the wait list */
+	__u8 spun_in_vain;  /* before it last left its CPU */
 	struct blame blames[WAIT_BLAMES];
 };
 
@@ -344,6 +352,12 @@ struct unwinder {
 };
 
 #define HELD_LWLOCKS 4
+
+/* The LWLocks and content locks that a task holds, as far as we follow them. */
+struct held_locks {
+	__u64 locks[HELD_LWLOCKS];
+};
+
 #define HOT_DEPTH 2 /* a table's hash or match function may search another table */
 
 /* What every context switch touches comes first, up to wait.ticket, to spare cache misses. */
@@ -368,6 +382,8 @@ struct task_state {
 
 	__u32 auxiliary; /* its time is not backend time */
 	__u32 inner_pid; /* in its own PID namespace, or 0 if that is the tracer's */
+	__u64 proc;	 /* its PGPROC; 0 until its first sleep, or if the layout is not known */
+	__u64 proc_number;
 	__u64 runqueue_before;
 	struct counter_reading offsets[COUNTER_COUNT]; /* its own count - its CPU's count */
 	__u64 counter_failures;
@@ -382,6 +398,7 @@ struct task_state {
 
 	/* Room to work in. The second unwinder is for uprobes, which the hooks can interrupt. */
 	struct tenure tenure;
+	struct held_locks found;
 	struct unwinder unwinders[2];
 };
 
@@ -390,6 +407,7 @@ struct census_entry {
 	struct wait_key wait;
 	__u64 wait_ns; /* 0 if it is not waiting */
 	__u64 alive_ns, cpu_ns, runqueue_ns;
+	__u64 off_ns;		/* since it last left a CPU, or since we began to follow it */
 	__u64 added_code_pages; /* beyond the postmaster's: it has loaded a library */
 	__u32 pid, inner_pid;
 	__u32 sleeps;

@@ -14,15 +14,16 @@
  */
 #define SETTLE_NS 20000000
 
-/* From a probe to the semaphore is a few instructions; the probe itself is most of this. */
-#define ON_THE_WAY_NS 10000
-
 /* A spinner that is preempted sooner than this has not shown that the holder is slow. */
 #define IN_VAIN_NS 100000
 
+/* A sleep is at least a system call, and a spin at least a cycle of a clock that is never faster.
+ */
+#define SHORTEST_SLEEP_NS 100
+#define MOST_CYCLES_PER_NS 8
+
 #define PG_WAIT_LWLOCK 0x01000000
 #define PG_WAIT_CLIENT_READ 0x06000000
-#define PG_WAIT_CLASS_MASK 0xff000000
 
 /* PostgreSQL's SpinDelayStatus, the same in every version. */
 struct spin_status {
@@ -145,6 +146,25 @@ __verified_once int row_add_marks(struct wait_row *row, const struct wait *wait,
 	return 0;
 }
 
+/*
+ * The counts come from the server's memory, so they are believed only if the wait had time for
+ * them. The first spins of a wait that was seen late precede the time that we have of it.
+ */
+static __always_inline void row_add_spins(struct wait_row *row, const struct wait *wait, __u64 ns)
+{
+	__u64 sleeps = wait->sleeps - wait->sleeps_unseen,
+	      spins = wait->earlier_spins + wait->spins;
+	__u64 most_spins = ns * MOST_CYCLES_PER_NS + (wait->lower_bound ? __INT_MAX__ : 0);
+
+	if (sleeps > ns / SHORTEST_SLEEP_NS + 1 || spins > most_spins) {
+		atomic_add(row->impossible, 1);
+		lose(LOST_IMPOSSIBLE_VALUES);
+		return;
+	}
+	atomic_add(row->sleeps, sleeps);
+	atomic_add(row->spins, spins);
+}
+
 /* Adds an ended wait to its row. The caller has taken its ticket. */
 __verified_once int wait_count(struct wait *wait, __u32 pid)
 {
@@ -171,14 +191,19 @@ __verified_once int wait_count(struct wait *wait, __u32 pid)
 	row_add_length(row, ns);
 	row_add_marks(row, wait, ns);
 	atomic_add(row->cpu_ns, earlier_of(wait->end.cpu_ns - wait->begin.cpu_ns, ns));
-	atomic_add(row->sleeps, wait->sleeps - wait->sleeps_unseen);
 	if (wait->key.kind <= WAIT_SPIN_LOOP) {
-		atomic_add(row->spins, wait->earlier_spins + wait->spins);
+		row_add_spins(row, wait, ns);
 	} else {
-		atomic_add(row->modes[wait->mode % MODE_COUNT], 1);
+		__u64 mode = wait->mode;
+
+		barrier_var(mode);
+		if (mode < MODE_COUNT)
+			atomic_add(row->modes[mode], 1);
+		atomic_add(row->sleeps, 1);
 		atomic_add(row->runqueue_ns, queued);
 	}
-	counters_record(row->counters, &wait->begin, &wait->end);
+	if (!wait->off_cpu_only)
+		counters_record(row->counters, &wait->begin, &wait->end);
 	row->pid = pid;
 	if (wait->has_tag)
 		tag_record(wait, wait_row_id(row, key.epoch));
@@ -235,12 +260,13 @@ static __always_inline __u32 wait_event_read(struct task_struct *remote)
 	__u64 address = 0;
 	__u32 event = 0;
 
-	if (user_read(&address, sizeof(address), settings.wait_event_pointer, remote))
-		user_read(&event, sizeof(event), address, remote);
+	if (settings.sleeps.event_pointer &&
+	    user_read(&address, sizeof(address), settings.sleeps.event_pointer, remote) && address)
+		user_read(&event, sizeof(event), address + settings.sleeps.event_offset, remote);
 	return event;
 }
 
-/* After a lost exchange the loop's own counts move on. */
+/* After a lost exchange the loop's count of spins moves on. A sleep would have met its probe. */
 static __always_inline bool s_lock_continues(const struct wait *wait, struct task_struct *remote)
 {
 	struct spin_status status;
@@ -248,7 +274,7 @@ static __always_inline bool s_lock_continues(const struct wait *wait, struct tas
 	return user_read(&status, sizeof(status), wait->status, remote) &&
 	       status.function == wait->key.site.function && status.file == wait->key.site.file &&
 	       status.line == wait->key.line && status.delays >= wait->sleeps &&
-	       (status.spins > wait->spins || status.delays > wait->sleeps);
+	       status.spins > wait->spins;
 }
 
 static __always_inline bool in_semaphore(const struct pt_regs *regs)
@@ -267,48 +293,37 @@ static __always_inline bool in_pg_usleep(const struct pt_regs *regs)
 	       call == SYS_SELECT;
 }
 
+static __always_inline bool wait_is_sleep(const struct wait *wait)
+{
+	return wait->ticket && wait->key.kind >= WAIT_LWLOCK;
+}
+
 /* A waiter that a signal has woken may run for long, in the handler, and then sleep again. */
 static __always_inline bool wait_event_stands(const struct wait *wait, struct task_struct *remote)
 {
-	return wait->key.kind == WAIT_LWLOCK &&
-	       wait_event_read(remote) == (PG_WAIT_LWLOCK | wait->key.tranche);
+	return wait->event && wait_event_read(remote) == wait->event;
 }
 
-/* Whether a wait goes on past its provisional end. `blocked`: the task is not runnable. */
-static __always_inline bool wait_continues(const struct wait *wait, const struct pt_regs *regs,
-					   bool blocked, __u64 ran_ns)
+/* Whether a spin goes on past its provisional end. `blocked`: the task is not runnable. */
+static __always_inline bool spin_goes_on(const struct wait *wait, const struct pt_regs *regs,
+					 bool blocked)
 {
 	if (wait->key.kind == WAIT_S_LOCK)
 		return regs->sp <= wait->status && s_lock_continues(wait, NULL);
-	if (wait->key.kind == WAIT_SPIN_LOOP)
-		return blocked && !wait->slept && in_pg_usleep(regs);
-	/*
-	 * The event of the next wait is set just before its probe, so for a task that was only
-	 * preempted the event is no proof, unless it has yet to sleep.
-	 */
-	if (!blocked && wait->slept)
-		return false;
-	/* The registers settle most cases, and cost far less to read than the backend's memory. */
-	if (regs_in_syscall(regs) && !in_semaphore(regs))
-		return false;
-	if (!wait->slept && ran_ns < ON_THE_WAY_NS)
-		return true;
-	return wait_event_stands(wait, NULL);
+	return blocked && !wait->slept && in_pg_usleep(regs);
 }
 
-/* The current task is leaving its CPU with an uncounted wait. */
-static __always_inline void wait_switch_out(struct task_state *state, struct task_struct *task,
+/* The current task is leaving its CPU with an uncounted wait in a spin loop. */
+static __always_inline void spin_switch_out(struct task_state *state, const struct pt_regs *regs,
 					    __u32 task_state, __u64 now)
 {
 	struct wait *wait = &state->wait;
 	bool blocked = task_state != TASK_RUNNING;
 
 	if (wait->end.ns) {
-		__u64 ran_ns = state->cpu_ns - wait->end.cpu_ns;
-
-		if (!wait_continues(wait, task_regs(task), blocked, ran_ns)) {
+		if (!spin_goes_on(wait, regs, blocked)) {
 			if (task_state & TASK_INTERRUPTIBLE ||
-			    (ran_ns > SETTLE_NS && !wait_event_stands(wait, NULL)))
+			    state->cpu_ns - wait->end.cpu_ns > SETTLE_NS)
 				wait_finish(state);
 			return;
 		}
@@ -316,8 +331,6 @@ static __always_inline void wait_switch_out(struct task_state *state, struct tas
 			wait->end.ns = 0;
 	}
 	wait->slept |= blocked;
-	if (wait->key.kind >= WAIT_LWLOCK && blocked && !wait->end.ns && queues_are_timed(task))
-		wait->queued_before = task->sched_info.run_delay + 1;
 	if (wait->key.kind == WAIT_S_LOCK) {
 		bool in_vain =
 			blocked || now - later_of(wait->resumed_at, wait->begin.ns) > IN_VAIN_NS;
@@ -327,8 +340,25 @@ static __always_inline void wait_switch_out(struct task_state *state, struct tas
 	}
 }
 
-static __always_inline void wait_switch_in(struct task_state *state, struct task_struct *task,
-					   __u64 now)
+/*
+ * A compiler may inline all of perform_spin_delay into a loop, which then meets no probe. Its wait
+ * event still shows each sleep, though not the lock or the spins.
+ */
+static __always_inline void unprobed_spin_open(struct task_state *state, __u64 now)
+{
+	struct wait *wait = &state->wait;
+
+	if (!settings.sleeps.spin_delay_event || !control.armed ||
+	    wait_event_read(NULL) != settings.sleeps.spin_delay_event)
+		return;
+	wait_reset(wait, WAIT_SPIN_LOOP);
+	wait->sleeps = 1;
+	wait->lower_bound = wait->by_scheduler = wait->slept = wait->off_cpu_only = true;
+	mark_off_cpu(state, &wait->begin, now);
+	wait_publish(wait);
+}
+
+static __always_inline void wait_switch_in(struct task_state *state, __u64 now)
 {
 	struct wait *wait = &state->wait;
 
@@ -339,15 +369,9 @@ static __always_inline void wait_switch_in(struct task_state *state, struct task
 		wait->runqueue_ns += now - earlier_of(wait->woken_at, now);
 		wait->woken_at = 0;
 		wait->blamed_until = now;
-	} else if (wait->queued_before && !wait_is_examined(wait)) {
-		/* Without detail there is no hook on wake-ups. */
-		__u64 queued = task_runqueue_ns(task) + 1;
-
-		wait->runqueue_ns += queued - earlier_of(wait->queued_before, queued);
 	}
-	wait->queued_before = 0;
 	if (wait->by_scheduler && !wait->end.ns)
-		mark_at_switch_in(state, &wait->end, now);
+		mark_off_cpu(state, &wait->end, now);
 }
 
 #endif

@@ -42,18 +42,18 @@ static json_t *location_json(const struct location *location)
 
 static json_t *point_json(const struct probe_point *point)
 {
-	return json_pack("{sI si si sb}", "address", NUMBER(point->address), "mask",
-			 point->flags_mask, "value", point->flags_value, "emulated",
-			 point->emulated);
+	return json_pack("{sI sb}", "address", NUMBER(point->address), "emulated", point->emulated);
 }
 
 static json_t *spin_json(const struct spin_plan *spin)
 {
-	json_t *attempts = json_array(), *callers = json_array();
+	json_t *attempts = json_array(), *callers = json_array(), *sleeps = json_array();
 
 	for (size_t i = 0; i < spin->attempt_count; i++)
 		json_array_append_new(attempts,
-				      json_pack("{so so so}", "point",
+				      json_pack("{so so so so so}", "spins",
+						location_json(&spin->attempts[i].spins), "delays",
+						location_json(&spin->attempts[i].delays), "point",
 						point_json(&spin->attempts[i].point), "lock",
 						location_json(&spin->attempts[i].lock), "status",
 						location_json(&spin->attempts[i].status)));
@@ -61,15 +61,22 @@ static json_t *spin_json(const struct spin_plan *spin)
 		const struct spin_caller *caller = &spin->callers[i];
 
 		json_array_append_new(
-			callers, json_pack("{sI sb so so}", "return_address",
-					   NUMBER(caller->return_address), "in_s_lock",
-					   caller->in_s_lock, "lock", location_json(&caller->lock),
-					   "lock_at_call", location_json(&caller->lock_at_call)));
+			callers,
+			json_pack("{sI sI sb sb so so so}", "return_address",
+				  NUMBER(caller->return_address), "callee", NUMBER(caller->callee),
+				  "in_s_lock", caller->in_s_lock, "counts_inline",
+				  caller->counts_inline, "lock", location_json(&caller->lock),
+				  "lock_at_call", location_json(&caller->lock_at_call),
+				  "status_at_call", location_json(&caller->status_at_call)));
 	}
-	return json_pack("{so so so so so so}", "entry", point_json(&spin->entry), "attempts",
-			 attempts, "sleep", point_json(&spin->sleep), "status",
-			 location_json(&spin->sleep_status), "return_address",
-			 location_json(&spin->sleep_return_address), "callers", callers);
+	for (size_t i = 0; i < spin->sleep_count; i++)
+		json_array_append_new(
+			sleeps, json_pack("{so so so}", "point", point_json(&spin->sleeps[i].point),
+					  "status", location_json(&spin->sleeps[i].status),
+					  "return_address",
+					  location_json(&spin->sleeps[i].return_address)));
+	return json_pack("{so so so so}", "entry", point_json(&spin->entry), "attempts", attempts,
+			 "sleeps", sleeps, "callers", callers);
 }
 
 static json_t *hot_json(const struct hot_function *hot)
@@ -85,29 +92,15 @@ static json_t *hot_json(const struct hot_function *hot)
 
 static json_t *plan_json(const struct image *image)
 {
-	static const char *const kinds[SLEEP_KIND_COUNT] = { "acquire", "acquire_or_wait",
-							     "wait_for_var", "proc_array_group",
-							     "xact_group" };
 	static struct probe_plan plan;
 	json_t *sleeps = json_array(), *problems;
 
 	plan_build(image, &plan);
-	problems = json_pack("{ss* ss* ss*}", "spin", plan.spin_problem, "hot_acquire",
-			     plan.acquire_problem, "hash_search", plan.hash_search_problem);
-	for (int kind = 0; kind < SLEEP_KIND_COUNT; kind++) {
-		if (plan.sleep_problems[kind])
-			json_object_set_new(problems, kinds[kind],
-					    json_string(plan.sleep_problems[kind]));
-	}
-	for (size_t i = 0; i < plan.sleep_count; i++) {
-		const struct sleep_site *site = &plan.sleeps[i];
-
-		json_array_append_new(
-			sleeps,
-			json_pack("{ss so so so so}", "kind", kinds[site->kind], "start",
-				  point_json(&site->start), "end", point_json(&site->end), "lock",
-				  location_json(&site->lock), "mode", location_json(&site->mode)));
-	}
+	problems = json_pack("{ss* ss* ss* ss*}", "spin", plan.spin_problem, "sleeps",
+			     plan.sleep_problem, "hot_acquire", plan.acquire_problem, "hash_search",
+			     plan.hash_search_problem);
+	for (size_t i = 0; i < plan.sleeps.point_count; i++)
+		json_array_append_new(sleeps, point_json(&plan.sleeps.points[i]));
 	return json_pack("{so so so so so}", "problems", problems, "spin", spin_json(&plan.spin),
 			 "sleeps", sleeps, "acquire", hot_json(&plan.acquire), "hash_search",
 			 hot_json(&plan.hash_search));
@@ -120,7 +113,8 @@ static json_t *statics_json(const struct image *image)
 
 	statics_find(image, &found);
 	return json_pack(
-		"{s{sI sI sI sI sI sI sI sI sI} si si}", "addresses", "IndividualLWLockNames",
+		"{s{sI sI sI sI sI sI sI sI sI sI} si si}", "addresses", "PrivateRefCountArray",
+		NUMBER(found.pinned_buffers), "IndividualLWLockNames",
 		NUMBER(found.individual_lwlock_names), "BuiltinTrancheNames",
 		NUMBER(found.builtin_tranche_names), "LWLockTrancheNames",
 		NUMBER(found.tranche_names), "LWLockTrancheNamesAllocated",

@@ -20,6 +20,7 @@ _FULL_REGISTER = {"al": "rax", "bl": "rbx", "cl": "rcx", "dl": "rdx", "sil": "rs
                   "bpl": "rbp", **{f"r{number}b": f"r{number}" for number in range(8, 16)}}
 _START = operator.itemgetter("start")
 _STEPS_AFTER_RELEASE = 6
+_JUMP_BY_SLOT = 0x25ff
 _MAX_STEPS = 20000
 _MAX_DEPTH = 6
 
@@ -141,13 +142,15 @@ class SectionOracle:
         home = self._exchanges[debugger.registers["rip"]][0]
         self.followed.add((home.path, debugger.registers["rip"] - home.bias))
         held, last, whole = self._attempt(lose), home, True
+        from_stub = False
         for _ in range(_MAX_STEPS):
-            # As a tracer does, cover whatever a section turns out to call in another file.
+            # As a tracer does, cover whatever a section turns out to call through the GOT.
             file = self._file_at(debugger.registers["rip"])
-            if file and file not in (home, last):
+            if file and (file not in (home, last) or from_stub):
                 if not _covering(file.frames, debugger.registers["rip"] - file.bias):
                     file.add_frames(debugger.registers["rip"] - file.bias)
             last = file or last
+            from_stub = debugger.read(debugger.registers["rip"], 2) == _JUMP_BY_SLOT
             whole &= not (file and file.is_partly_mapped(debugger.registers["rip"]))
             self._compare(held, whole and bool(file))
             if debugger.registers["rip"] in self._exchanges and not held:

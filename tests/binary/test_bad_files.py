@@ -55,7 +55,7 @@ def test_refuses_what_is_not_a_small_regular_file(tmp_path):
 
 def test_another_program_has_nothing_and_says_why():
     plan = analyse("plan", DUMP)
-    assert len(plan["problems"]) == 8 and not plan["sleeps"] and not plan["spin"]["callers"]
+    assert len(plan["problems"]) == 4 and not plan["sleeps"] and not plan["spin"]["callers"]
     assert not any(analyse("statics", DUMP)["addresses"].values())
     assert analyse("sections", DUMP) == {"ranges": [], "calls": [], "sites": [], "mapped": 0}
 

@@ -13,6 +13,10 @@ COMPILERS = [
     "gcc -O2 -no-pie -fno-pie",
     "gcc -O3 -pie -fPIC -fno-plt -fcf-protection -fstack-protector-strong",
     "gcc -Os -pie -fPIE -fno-omit-frame-pointer",
+    "gcc -O2 -pie -fPIE -flto=auto -ffat-lto-objects",
+    "gcc -O2 -pie -fPIE -flto=auto -ffat-lto-objects -fno-omit-frame-pointer -DSPLIT=1",
+    "gcc -O2 -pie -fPIE -flto=auto -fcf-protection -DSPLIT=2",
+    "musl-gcc -O2 -pie -fPIE",
     "clang -O0 -no-pie -fno-pie",
     "clang -O2 -pie -fPIE",
     "clang -O2 -no-pie -fno-pie",
@@ -24,10 +28,15 @@ def program(request):
     return build_fixture(request.param)
 
 
-def test_plan(program):
+def test_plan(program, request):
     plan = analyse("plan", program)
     assert plan["problems"] == {}
-    assert len(plan["sleeps"]) == 5
+    assert [point["address"] for point in plan["sleeps"]] == calls_of(program, "sem_wait")
+    # Each shape must really be in the program, or its checks below would prove nothing.
+    flags, spin = request.node.name, plan["spin"]
+    assert (len(plan["sleeps"]) >= 5) == ("-flto" in flags)
+    assert {caller["counts_inline"] for caller in spin["callers"]} == {"SPLIT" in flags}
+    assert {bool(attempt["spins"]) for attempt in spin["attempts"]} == {"SPLIT=2" in flags}
     found = analyse("statics", program)["addresses"]
     assert {name: address for name, address in found.items() if address} == {
         "spins_per_delay": symbols(program)["spins_per_delay"]}

@@ -13,14 +13,6 @@ from .section_oracle import SectionOracle
 from .tools import analyse, calls_of, disassembly, function_start, symbols
 
 EMULATED = re.compile(r"push %r|(addr32 )?call [0-9a-f]|j[a-z]+ [0-9a-f]")
-SLEEPERS = {
-    "acquire": {"LWLockAcquire"},
-    "acquire_or_wait": {"LWLockAcquireOrWait"},
-    "wait_for_var": {"LWLockWaitForVar"},
-    "proc_array_group": {"ProcArrayEndTransaction", "ProcArrayGroupClearXid"},
-    "xact_group": {"TransactionIdSetTreeStatus", "TransactionIdSetPageStatus",
-                   "TransactionGroupUpdateXidStatus"},
-}
 
 # One statement a line, as the single-user mode reads them.
 WORKLOAD = """\
@@ -47,9 +39,8 @@ def single_user(cluster, text):
 
 def points_of(plan):
     spin = plan["spin"]
-    return [spin["entry"], spin["sleep"], plan["acquire"]["entry"], plan["hash_search"]["entry"],
-            *(attempt["point"] for attempt in spin["attempts"]),
-            *(site[end] for site in plan["sleeps"] for end in ("start", "end"))]
+    return [spin["entry"], plan["acquire"]["entry"], plan["hash_search"]["entry"], *plan["sleeps"],
+            *(place["point"] for place in spin["attempts"] + spin["sleeps"])]
 
 
 def test_stripping_changes_nothing(each_build):
@@ -75,31 +66,31 @@ def test_probes_are_on_instructions_that_the_kernel_emulates(each_build):
             and function_start(each_build.postgres, address) == plan[name]["address"]]
 
 
-def test_every_sleep_but_the_dequeue_has_one_site(each_build):
-    file = each_build.postgres
-    sites = analyse("plan", file)["sleeps"]
-    assert sorted(site["kind"] for site in sites) == sorted(SLEEPERS)
-    waiting = {function_start(file, call) for call in calls_of(file, "PGSemaphoreLock")}
-    planned = {function_start(file, site["start"]["address"]): site["kind"] for site in sites}
-    assert set(planned) < waiting and len(waiting) == len(SLEEPERS) + 1
-    for name, address in symbols(file).items():
-        if address in planned:
-            assert name.partition(".")[0] in SLEEPERS[planned[address]]
+def test_every_wait_on_a_semaphore_has_a_probe(each_build):
+    points = [point["address"] for point in analyse("plan", each_build.postgres)["sleeps"]]
+    assert points == calls_of(each_build.postgres, "sem_wait") != []
 
 
 def test_every_spin_loop_is_listed(each_build):
     callers = analyse("plan", each_build.postgres)["spin"]["callers"]
     code = list(disassembly(each_build.postgres))
-    assert [caller["return_address"] for caller in callers] == [
+    assert sorted(caller["return_address"] for caller in callers) == [
         code[code.index(call) + 1] for call in calls_of(each_build.postgres, "perform_spin_delay")]
-    assert all(caller["lock"] and caller["lock_at_call"] for caller in callers)
+    assert all(caller["lock"] and caller["lock_at_call"] and caller["status_at_call"]
+               for caller in callers)
 
 
 def test_statics_are_where_the_symbols_say(each_build):
     found = analyse("statics", each_build.postgres)["addresses"]
     assert bool(found.pop("IndividualLWLockNames", 0)) == (each_build.major <= 16)
+    assert bool(found["PrivateRefCountArray"]) or each_build.major <= 18
+    if each_build.major <= 18:
+        del found["PrivateRefCountArray"]
     assert all(found.values())
-    named = symbols(each_build.postgres)
+    named = {name.partition(".")[0]: at for name, at in symbols(each_build.postgres).items()}
+    if each_build.major >= 19 and named:
+        named |= {"LWLockTrancheNames": named["LWLockTranches"],
+                  "LWLockTrancheNamesAllocated": named["LocalNumUserDefinedTranches"]}
     if named:
         assert found == {name: named[name] for name in found}
 
@@ -123,7 +114,7 @@ def test_coverage(each_build, name):
     file = each_build.postgres if name == "postgres" else each_build.pkglibdir / name
     found = analyse("sections", file)
     sites, ranges = found["sites"], found["ranges"]
-    assert [site["address"] for site in sites] == calls_of(file, "s_lock")
+    assert [site["address"] for site in sites] == calls_of(file, "s_lock", r"call|jmp(?! \*)")
     assert found["mapped"] == sum(site["mapped"] for site in sites) >= 0.98 * len(sites) > 0
     assert all(site["function"] and site["line"] and site["file"][-2:] in (".c", ".h")
                for site in sites)
@@ -148,6 +139,7 @@ def test_sections_hold_in_a_running_backend(each_build, start_cluster):
         assert debugger.exit_status == 0 and "ERROR" not in debugger.log()
     print(len(oracle.followed), "exchanges followed;", dict(oracle.seen))
     assert (oracle.wrong, oracle.missed) == ([], [])
-    assert len(oracle.followed) >= 40
+    # Without optimisation, each source file has one exchange for all of its locks.
+    assert len(oracle.followed) >= (10 if "-O0" in each_build.config["CFLAGS"] else 40)
     assert {file for file, _ in oracle.followed} == {file.resolve() for file in files}
     assert all(oracle.seen[how] for how in ("range", "lost", "unwound", "conditional"))

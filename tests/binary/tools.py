@@ -5,7 +5,6 @@ import bisect
 import functools
 import json
 import re
-import struct
 from pathlib import Path
 from typing import Any
 
@@ -51,14 +50,24 @@ def section_header(file: Path, name: str) -> tuple[int, int, int]:
 
 @functools.cache
 def _function_starts(file: Path) -> list[int]:
-    address, offset, size = section_header(file, ".eh_frame_hdr")
-    rows = file.read_bytes()[offset + 12:offset + size]
-    return [address + start for start, _ in struct.iter_unpack("<ii", rows)]
+    text = run(["readelf", "--debug-dump=frames,no-follow-links", file]).stdout
+    return sorted(int(start, 16) for start in re.findall(r" FDE .* pc=(\w+)\.\.", text))
 
 
 def function_start(file: Path, address: int) -> int:
     starts = _function_starts(file)
     return starts[bisect.bisect_right(starts, address) - 1]
+
+
+def delay_functions(file: Path) -> list[int]:
+    """perform_spin_delay, and the part of it that link-time optimisation may have split off."""
+    return [address for name, address in (symbols(file) or symbols(file, exported=True)).items()
+            if name in ("perform_spin_delay", "perform_spin_delay.part.0")]
+
+
+def _stubs(file: Path, name: str) -> list[int]:
+    text = run(["objdump", "-d", "-j.plt", "-j.plt.sec", "-j.plt.got", file]).stdout
+    return [int(address, 16) for address in re.findall(rf"^(\w+) <{name}@plt>:", text, re.M)]
 
 
 def _cut_down(file: Path) -> Path:
@@ -68,9 +77,10 @@ def _cut_down(file: Path) -> Path:
     text = data[offset:offset + size]
     exports = symbols(file, exported=True)
     targets = {exports[name] - address for name in _CALLED}
+    targets |= {place - address for place in (*delay_functions(file), *_stubs(file, "sem_wait"))}
 
     wanted = [match.start() for match in _LOCKED_EXCHANGE.finditer(text)]
-    wanted += [match.start() for match in re.finditer(rb"\xe8(?=(....))", text, re.DOTALL)
+    wanted += [match.start() for match in re.finditer(rb"[\xe8\xe9](?=(....))", text, re.DOTALL)
                if match.end() + 4 + int.from_bytes(match[1], "little", signed=True) in targets]
     wanted += [*targets, exports["hash_search_with_hash_value"] - address]
 
@@ -93,6 +103,7 @@ def disassembly(file: Path) -> dict[int, str]:
             for address, words in re.findall(r"^ *(\w+):\t(.*)", text, re.MULTILINE)}
 
 
-def calls_of(file: Path, name: str) -> list[int]:
-    pattern = re.compile(rf"\bcall .*<{name}(@[@\w]*)?>")
+def calls_of(file: Path, name: str, how: str = "call") -> list[int]:
+    """`how` is a pattern for the instruction."""
+    pattern = re.compile(rf"\b({how}) .*<{name}(@[@\w.]*|\.part\.0)?>")
     return [address for address, words in disassembly(file).items() if pattern.search(words)]

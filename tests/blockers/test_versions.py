@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""One hang of every main kind, all at once, on a stripped build of each major version."""
+"""One hang of every main kind, all at once, on a stripped build of each kind."""
 
 from types import SimpleNamespace
 
@@ -16,9 +16,9 @@ def commit_together(scene, kind, holder, leader, follower):
 
 
 @pytest.fixture(scope="module")
-def hang(each_major):
-    with Scene(each_major.stripped) as scene:
-        it = SimpleNamespace(major=each_major.major)
+def hang(each_build):
+    with Scene(each_build.stripped) as scene:
+        it = SimpleNamespace(major=each_build.major)
         it.inner, it.outer, it.leaked = (scene.lock("predicate") for _ in range(3))
         it.root = scene.taker(it.inner.address)
         it.query_id = None if it.major == 13 else int(scene.holder.value(
@@ -36,6 +36,12 @@ def hang(each_major):
         it.spinner = scene.spinner(it.spinlock)
         scene.keeper(it.header)
         it.header_spinner = scene.spinner(it.header)
+
+        it.page = scene.lock("content")
+        it.page_holders = [scene.keeper(it.page, "shared") for _ in range(2)]
+        it.page_waiter = scene.session()
+        it.page_waiter.send(f"SELECT wait_for({it.page}, 'exclusive', 0)")
+        scene.await_semaphore(it.page_waiter)
 
         it.proc_array, it.xact = ([scene.session() for _ in range(3)] for _ in range(2))
         for session in it.proc_array[1:] + it.xact[1:]:
@@ -59,7 +65,17 @@ def test_chain_leads_to_the_stopped_holder(hang):
     assert (root["query_id"], root["backend_type"]) == (hang.query_id, "client backend")
     assert (root["wait_event_type"], root["waits_for"]) == ("Client", None)
     assert {root["pid"]: root["blocks"] for root in hang.report["roots"]} == {
-        hang.root.pid: 3, hang.spin_holder.pid: 1, hang.proc_array[0].pid: 2, hang.xact[0].pid: 2}
+        hang.root.pid: 3, hang.spin_holder.pid: 1, hang.proc_array[0].pid: 2, hang.xact[0].pid: 2,
+        **{holder.pid: 1 for holder in hang.page_holders}}
+
+
+def test_content_lock_has_its_page_and_holders(hang):
+    lock = lock_in(hang.report, hang.page)
+    assert (lock["name"], lock["page"]["block"]) == ("BufferContent", hang.page.number)
+    assert [(waiter["pid"], waiter["mode"]) for waiter in lock["waiters"]] == [
+        (hang.page_waiter.pid, "exclusive")]
+    assert {(holder["pid"], holder["mode"]) for holder in lock["holders"]} == {
+        (holder.pid, "shared") for holder in hang.page_holders}
 
 
 def test_leaked_lwlock_has_no_holder(hang):

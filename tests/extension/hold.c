@@ -11,6 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "storage/proc.h"
+#include "storage/procarray.h"
+
 #define NAP_US 1000
 #define LONG_NAP_US 100000
 
@@ -127,6 +130,14 @@ Datum hold(PG_FUNCTION_ARGS)
 		else
 			sleep_on_cue(cue, nap_us);
 		LWLockRelease(target.lwlock);
+	} else if (target.page) {
+		LockBuffer(target.page, argument_is(fcinfo, 2, "shared") ? BUFFER_LOCK_SHARE
+									 : BUFFER_LOCK_EXCLUSIVE);
+		if (runs)
+			run_on_cue(cue);
+		else
+			sleep_on_cue(cue, nap_us);
+		UnlockReleaseBuffer(target.page);
 	} else if (runs) {
 		hold_running(target.spinlock, cue);
 	} else if (argument_is(fcinfo, 2, "calling_back")) {
@@ -159,5 +170,25 @@ Datum fault(PG_FUNCTION_ARGS)
 	hold_writing(lock, &unused_cue, pages, count);
 	for (int i = count; i < 2 * count; i++)
 		pages[i * PAGE_BYTES] = 1;
+	PG_RETURN_VOID();
+}
+
+/* pretend(kind, number) naps under an LWLock's wait event, as no stock server does. */
+PG_FUNCTION_INFO_V1(pretend);
+Datum pretend(PG_FUNCTION_ARGS)
+{
+	volatile uint8 *cue = my_cue();
+
+	pgstat_report_wait_start(PG_WAIT_LWLOCK | target_of(fcinfo).lwlock->tranche);
+	sleep_on_cue(cue, LONG_NAP_US);
+	pgstat_report_wait_end();
+	PG_RETURN_VOID();
+}
+
+/* post_semaphore(pid) wakes a backend without taking it off any wait list. */
+PG_FUNCTION_INFO_V1(post_semaphore);
+Datum post_semaphore(PG_FUNCTION_ARGS)
+{
+	PGSemaphoreUnlock(BackendPidGetProc(PG_GETARG_INT32(0))->sem);
 	PG_RETURN_VOID();
 }

@@ -16,6 +16,8 @@
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 
+#include "versions.h"
+
 #define PAGE_BYTES 4096
 #define LOCK_COUNT 64	   /* of each kind that a test names by number */
 #define CROWD_COUNT 100000 /* more locks than the tracer has rows */
@@ -51,10 +53,12 @@ struct target {
 	pg_atomic_uint32 *word; /* with `bit`: a buffer-header or wait-list lock */
 	uint32 bit;
 	struct BufferDesc *buffer;
+	Buffer page; /* pinned, for its content lock */
 	void *address;
 };
 
 struct target target_of(FunctionCallInfo fcinfo);
+void target_unpin(const struct target *target);
 bool argument_is(FunctionCallInfo fcinfo, int number, const char *word);
 
 /* Private pages, each of which faults when it is first written. They are never freed. */

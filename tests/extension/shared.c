@@ -6,7 +6,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "access/relation.h"
 #include "access/slru.h"
+#include "catalog/namespace.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "storage/buf_internals.h"
 #include "storage/ipc.h"
@@ -42,9 +45,9 @@ static void request_hook(void)
 }
 #endif
 
-static void initialize_tranche(LWLock *locks, int count)
+static void initialize_tranche(LWLock *locks, int count, const char *name)
 {
-	int tranche = LWLockNewTrancheId();
+	int tranche = tranche_new(name);
 
 	for (int i = 0; i < count; i++)
 		LWLockInitialize(&locks[i], tranche);
@@ -60,11 +63,11 @@ static void startup_hook(void)
 		next_startup();
 	shared = ShmemInitStruct("known_waits", sizeof(*shared), &found);
 	hostile_spinlock = ShmemInitStruct(HOSTILE_NAME, sizeof(slock_t), &found);
-	shared_table = ShmemInitHash("known_waits shared", TABLE_ENTRIES, TABLE_ENTRIES, &control,
-				     HASH_ELEM | HASH_BLOBS);
-	initialize_tranche(shared->dynamic_lwlocks, LOCK_COUNT);
-	initialize_tranche(shared->crowd_lwlocks, CROWD_COUNT);
-	LWLockRegisterTranche(shared->crowd_lwlocks[0].tranche, "known_waits crowd");
+	shared_table = shared_table_init("known_waits shared", TABLE_ENTRIES, TABLE_ENTRIES,
+					 &control, HASH_ELEM | HASH_BLOBS);
+	initialize_tranche(shared->dynamic_lwlocks, LOCK_COUNT, "known_waits dynamic");
+	initialize_tranche(shared->crowd_lwlocks, CROWD_COUNT, "known_waits crowd");
+	tranche_register(shared->crowd_lwlocks[0].tranche, "known_waits crowd");
 }
 
 PGDLLEXPORT void _PG_init(void);
@@ -114,10 +117,35 @@ bool argument_is(FunctionCallInfo fcinfo, int number, const char *word)
 	return strcmp(text_to_cstring(PG_GETARG_TEXT_PP(number)), word) == 0;
 }
 
+#if PG_VERSION_NUM >= 190000
+/* The size of an SLRU can no longer be asked for, so the server's own view is. */
+static char *shared_structure(const char *name)
+{
+	int64 distance;
+	bool is_null;
+
+	SPI_connect();
+	SPI_execute(
+		psprintf(
+			"SELECT it.off - ours.off FROM pg_shmem_allocations it, pg_shmem_allocations ours"
+			" WHERE it.name = '%s' AND ours.name = 'known_waits'",
+			name),
+		true, 1);
+	distance = DatumGetInt64(
+		SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &is_null));
+	SPI_finish();
+	return (char *)shared + distance;
+}
+#endif
+
 /* The lock over the first page of commit status. */
 static LWLock *commit_status_lock(void)
 {
-#if PG_VERSION_NUM >= 170000
+#if PG_VERSION_NUM >= 190000
+	SlruShared status = (SlruShared)shared_structure("transaction");
+
+	return &status->bank_locks[0].lock;
+#elif PG_VERSION_NUM >= 170000
 	/* The index of shared memory leads to it, given the size: clog.c has an LSN to 32 xacts. */
 	Size size = SimpleLruShmemSize(transaction_buffers, BLCKSZ * 4 / 32);
 	bool found;
@@ -128,13 +156,23 @@ static LWLock *commit_status_lock(void)
 #endif
 }
 
-/* Private to lwlock.c. In every version it is just under the one flag that a new lock has. */
-static uint32 wait_list_bit(void)
-{
-	LWLock lock;
+/* LW_FLAG_LOCKED, which is private to lwlock.c. */
+#define WAIT_LIST_BIT (PG_VERSION_NUM >= 180000 ? 1U << 29 : 1U << 28)
 
-	LWLockInitialize(&lock, 0);
-	return pg_atomic_read_u32(&lock.state) >> 1;
+/* A block of the table "pages", which the test makes. */
+static Buffer page_pin(int block)
+{
+	Relation relation = relation_open(RelnameGetRelid("pages"), AccessShareLock);
+	Buffer buffer = ReadBuffer(relation, block);
+
+	relation_close(relation, NoLock);
+	return buffer;
+}
+
+void target_unpin(const struct target *target)
+{
+	if (target->page)
+		ReleaseBuffer(target->page);
 }
 
 struct target target_of(FunctionCallInfo fcinfo)
@@ -150,9 +188,9 @@ struct target target_of(FunctionCallInfo fcinfo)
 	} else if (argument_is(fcinfo, 0, "lwlock")) {
 		target.address = target.lwlock = &GetNamedLWLockTranche("known_waits")[number].lock;
 	} else if (argument_is(fcinfo, 0, "dynamic")) {
-		/* The postmaster never learns this name. */
+		/* Until 19 the postmaster never learns this name. */
 		target.address = target.lwlock = &shared->dynamic_lwlocks[number];
-		LWLockRegisterTranche(target.lwlock->tranche, "known_waits dynamic");
+		tranche_register(target.lwlock->tranche, "known_waits dynamic");
 	} else if (argument_is(fcinfo, 0, "hostile")) {
 		target.address = target.lwlock = &GetNamedLWLockTranche(HOSTILE_NAME)->lock;
 	} else if (argument_is(fcinfo, 0, "predicate")) {
@@ -165,12 +203,15 @@ struct target target_of(FunctionCallInfo fcinfo)
 	} else if (argument_is(fcinfo, 0, "wait_list")) {
 		target.address = target.lwlock = &GetNamedLWLockTranche("known_waits")[number].lock;
 		target.word = &target.lwlock->state;
-		target.bit = wait_list_bit();
+		target.bit = WAIT_LIST_BIT;
 	} else if (argument_is(fcinfo, 0, "buffer_header")) {
 		/* The last buffers are the last to be used. */
 		target.buffer = GetBufferDescriptor(NBuffers - 1 - number);
-		target.address = target.word = &target.buffer->state;
+		target.address = target.word = (pg_atomic_uint32 *)&target.buffer->state;
 		target.bit = BM_LOCKED;
+	} else if (argument_is(fcinfo, 0, "content")) {
+		target.page = page_pin(number);
+		target.address = buffer_content_lock(GetBufferDescriptor(target.page - 1));
 	} else {
 		elog(ERROR, "there is no such kind of lock");
 	}
@@ -180,5 +221,8 @@ struct target target_of(FunctionCallInfo fcinfo)
 PG_FUNCTION_INFO_V1(address_of);
 Datum address_of(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64((int64)target_of(fcinfo).address);
+	struct target target = target_of(fcinfo);
+
+	target_unpin(&target);
+	PG_RETURN_INT64((int64)target.address);
 }

@@ -107,9 +107,8 @@ static pg_attribute_always_inline void wait_spinning(slock_t *lock, int spins_pe
 		SpinDelayStatus status;
 
 		memcpy(&status, (const void *)&dead_stack[i], sizeof(status));
-		if (status.file == file && status.line == line && status.func == __func__ &&
-		    status.delays == outcome->sleeps) {
-			outcome->spins = (int64)status.delays * spins_per_delay + status.spins;
+		if (status.file == file && status.line == line && status.func == __func__) {
+			outcome->spins = (int64)outcome->sleeps * spins_per_delay + status.spins;
 			return;
 		}
 	}
@@ -137,13 +136,14 @@ enum way {
 	LOSING,
 	DOZING,
 	UNMAPPED,
+	SHARE_EXCLUSIVE,
 	WAY_COUNT
 };
 
 static enum way way_of(FunctionCallInfo fcinfo)
 {
-	static const char *const names[] = { "exclusive", "shared", "or_wait", "for_var",
-					     "losing",	  "dozing", "unmapped" };
+	static const char *const names[] = { "exclusive", "shared", "or_wait",	"for_var",
+					     "losing",	  "dozing", "unmapped", "share_exclusive" };
 
 	for (enum way way = 0; way < WAY_COUNT; way++)
 		if (argument_is(fcinfo, 2, names[way]))
@@ -161,6 +161,15 @@ static bool wait_sleeping(LWLock *lock, enum way way)
 	if (way == FOR_VAR)
 		return LWLockWaitForVar(lock, (void *)&variable, variable, &value);
 	return !LWLockAcquire(lock, way == SHARED ? LW_SHARED : LW_EXCLUSIVE);
+}
+
+static int content_mode(enum way way)
+{
+#if PG_VERSION_NUM >= 190000
+	if (way == SHARE_EXCLUSIVE)
+		return BUFFER_LOCK_SHARE_EXCLUSIVE;
+#endif
+	return way == SHARED ? BUFFER_LOCK_SHARE : BUFFER_LOCK_EXCLUSIVE;
 }
 
 /* wait_for(kind, number, way, spins_per_delay) gives JSON. SIGRTMIN makes the waiter fault. */
@@ -193,7 +202,9 @@ Datum wait_for(PG_FUNCTION_ARGS)
 		(way == UNMAPPED ? wait_at_odd_site : wait_at_usual_site)(
 			target.spinlock, PG_GETARG_INT32(3), &outcome);
 	else if (target.buffer)
-		UnlockBufHdr(target.buffer, LockBufHdr(target.buffer));
+		buffer_header_unlock(target.buffer, LockBufHdr(target.buffer));
+	else if (target.page)
+		LockBuffer(target.page, content_mode(way));
 	else if (target.word)
 		LWLockUpdateVar(target.lwlock, (void *)&variable, 0);
 	else
@@ -203,6 +214,8 @@ Datum wait_for(PG_FUNCTION_ARGS)
 
 	if (target.lwlock && LWLockHeldByMe(target.lwlock))
 		LWLockRelease(target.lwlock);
+	if (target.page)
+		UnlockReleaseBuffer(target.page);
 	*cue = CUE_NONE;
 
 	PG_RETURN_TEXT_P(cstring_to_text(

@@ -109,7 +109,7 @@ void __wrap_plan_build(const struct image *image, struct probe_plan *plan)
 {
 	static struct probe_plan kept;
 
-	if (!kept.sleep_count)
+	if (!kept.sleeps.point_count)
 		__real_plan_build(image, &kept);
 	*plan = kept;
 }

@@ -44,11 +44,8 @@ static void make_plan(const struct image *image)
 	}
 	for (size_t i = 0; i < plan.spin.caller_count; i++)
 		check_rule(&plan.spin.callers[i].lock.rule);
-	for (size_t i = 0; i < plan.sleep_count; i++) {
-		check_point(image, &plan.sleeps[i].start);
-		check_point(image, &plan.sleeps[i].end);
-		check_rule(&plan.sleeps[i].lock.rule);
-	}
+	for (size_t i = 0; i < plan.sleeps.point_count; i++)
+		check_point(image, &plan.sleeps.points[i]);
 }
 
 static void make_frames(const struct image *image, const uint64_t *roots, size_t count)

@@ -11,7 +11,10 @@ from typing import Optional
 from .paths import CACHE, scratch
 from .process import run
 
-MAJORS = range(13, 19)
+MAJORS = range(13, 20)
+
+# Debian's packages, by suite. The newer suites have newer compilers.
+_DEBIAN = {"debian": 15, "trixie": 17, "sid": 18, "experimental": 19}
 
 
 def _mirror(source: Path, target: Path, real_folders: list[Path]) -> None:
@@ -108,8 +111,9 @@ class Build:
     def environment(self) -> dict[str, str]:
         """For this build's programs: nothing in it can point them at another server."""
         variables = {key: value for key, value in os.environ.items() if not key.startswith("PG")}
-        # Debian's clients have no run path, and the host may have no libpq.
-        if (Path(self.config["LIBDIR"]) / "libpq.so.5").exists():
+        # Debian's clients have no run path, and the host may have no libpq. A newer suite's have
+        # been given one, and its libc is no good to the host's programs.
+        if (Path(self.config["LIBDIR"]) / "libpq.so.5").exists() and self.uses_host_libc:
             if "-rpath" not in self.config["LDFLAGS"]:
                 variables["LD_LIBRARY_PATH"] = self.config["LIBDIR"]
         return variables | {"LC_ALL": "C"}
@@ -127,6 +131,15 @@ class Build:
         folder = scratch("include")
         (folder / "xlocale.h").touch()
         return folder
+
+    @property
+    def compiler(self) -> str:
+        """One that is installed, and makes libraries for this build's libc."""
+        return "musl-gcc" if "musl" in self.config["CC"] else "gcc"
+
+    @property
+    def uses_host_libc(self) -> bool:
+        return self.compiler == "gcc" and not (Path(self.config["LIBDIR"]) / "libc.so.6").exists()
 
     def compiler_flags(self) -> list[str]:
         """What a C file needs to include this build's server headers."""
@@ -146,7 +159,7 @@ class Build:
             flags = [flag for flag in self.config["CFLAGS"].split() if not flag.startswith("-W")]
             flags += ["-Wall", "-Werror", "-idirafter", str(self._missing_headers)]
             run(["make", "-C", output, "-f", source / "Makefile", f"VPATH={source}",
-                 f"PG_CONFIG={self.pg_config}", "CC=gcc", "with_llvm=no",
+                 f"PG_CONFIG={self.pg_config}", f"CC={self.compiler}", "with_llvm=no",
                  f"CFLAGS={' '.join(flags)}", *variables], env=environment)
             self.install(*(file for folder in (source, output) for file in folder.iterdir()
                            if file.suffix in (".so", ".control", ".sql")))
@@ -158,7 +171,9 @@ class Build:
 def find_builds() -> list[Build]:
     """Those in PGSTALL_PG_CONFIGS (pg_config paths, with colons between), or else the cache's."""
     if not (listed := os.environ.get("PGSTALL_PG_CONFIGS")):
-        paths = {"debian-15": CACHE / "debian-15/usr/lib/postgresql/15/bin/pg_config"}
+        paths = {f"{suite}-{major}":
+                 CACHE / f"{suite}-{major}/usr/lib/postgresql/{major}/bin/pg_config"
+                 for suite, major in _DEBIAN.items()}
         paths |= {f"conda-{major}": CACHE / f"conda-{major}/bin/pg_config" for major in MAJORS}
         return [Build(name, path) for name, path in paths.items() if path.exists()]
 

@@ -6,6 +6,7 @@ The view counts each turn that the extension takes, and the waiter reads its own
 
 import pytest
 
+from tests.binary.tools import delay_functions
 from tests.harness import wait_until
 from tests.trace.stage import SLEEP_SOON, task_state
 from tests.trace.tracer import Trace, row_for
@@ -15,10 +16,13 @@ from .text import changed_bytes, changed_calls, displacements
 BREAKPOINT = 0xcc
 
 
-def expected_spins(seen, moved):
-    """`seen.spins` takes every sleep for PostgreSQL's, after exactly SLEEP_SOON turns."""
+def expected_spins(seen, moved, unhooked):
+    """`seen.spins` takes every sleep for PostgreSQL's, after exactly SLEEP_SOON turns.
+
+    The hook does not see the first `unhooked` turns.
+    """
     own_sleeps = moved["awaits"] + moved["back_offs"]
-    own_turns = moved["spins"] + moved["lingers"] + moved["yields"] + own_sleeps
+    own_turns = unhooked + moved["spins"] + moved["lingers"] + moved["yields"] + own_sleeps
     if not moved["stock_waits"]:
         assert (seen.sleeps, seen.spins - seen.sleeps * SLEEP_SOON) == (own_sleeps, own_turns)
         return own_turns
@@ -46,10 +50,12 @@ def assert_counts_are_exact(server):
                 seen = server.seen()
             assert bool(moved["awaits"]) == (first == "hint")
             waits.append((lock, seen, moved))
+    is_split = len(delay_functions(server.build.postgres)) > 1
+    unhooked = SLEEP_SOON - 1 if is_split else 0
     for lock, seen, moved in waits:
         row = row_for(trace.report, lock)
         assert (row["waits"], row["sleeps"]) == (1, seen.sleeps)
-        assert row["spins"] == expected_spins(seen, moved)
+        assert row["spins"] == expected_spins(seen, moved, unhooked)
 
 
 def assert_hook_is_intact(server):

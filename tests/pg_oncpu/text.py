@@ -8,6 +8,7 @@ import functools
 import re
 from pathlib import Path
 
+from tests.binary.tools import delay_functions
 from tests.harness import Build, Cluster, run
 
 
@@ -20,11 +21,11 @@ def symbol(build: Build, name: str) -> range:
 
 @functools.cache
 def displacements(build: Build) -> list[int]:
-    """Where each call of perform_spin_delay has its last four bytes."""
-    target = symbol(build, "perform_spin_delay").start
+    """Where each call of perform_spin_delay, or of its part, has its last four bytes."""
+    targets = delay_functions(Path(build.config["BINDIR"]) / "postgres")
     code = build.postgres.read_bytes()
     return [at for at in (call.end() for call in re.finditer(b"\xe8", code))
-            if at + 4 + int.from_bytes(code[at:at + 4], "little", signed=True) == target]
+            if at + 4 + int.from_bytes(code[at:at + 4], "little", signed=True) in targets]
 
 
 def mappings(pid: int) -> list[list[str]]:

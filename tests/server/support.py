@@ -76,8 +76,9 @@ class Oracle:
         return int(self.session.value(f"SELECT oracle_{call}"))
 
     def entries(self, table: str, size: int = 1000) -> list[int]:
-        words = self.session.value(f"SELECT oracle_entries('{table}', {size})").split()
-        return [int(word) for word in words]
+        query = (f"SELECT oracle_entries(name, {size}, size::int) FROM pg_shmem_allocations"
+                 f" WHERE name = '{table}'")
+        return [int(word) for word in self.session.value(query).split()]
 
     def wait_event(self, event: int) -> str:
         """What pg_stat_activity shows for a wait_event_info."""

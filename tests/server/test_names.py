@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """What libserver says about every build, stripped, against what the server says itself."""
 
+import re
+
 import pytest
 
 from tests.harness import Cluster, children, run, wait_until
@@ -10,6 +12,7 @@ from .support import Model, Oracle, peek, start_with_oracle
 pytestmark = pytest.mark.usefixtures("root")
 
 STRIDE = 128
+HASH_TABLE = re.compile(r" hash\b|Lookup Table|ShmemIndex")
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +142,7 @@ def test_tranche_registered_in_one_process(cluster, model, oracle):
     assert model.lwlock(other.pid, 0, own) == ("own?[2J", -1)
     assert model.lwlock(oracle.pid, 0, others) == ("others", -1)
     assert model.lwlock(other.pid, 0, nameless) == (f"tranche {nameless}", -1)
-    assert model.lwlock(other.pid, 0, 65535) == ("tranche 65535", -1)
+    assert model.lwlock(other.pid, 0, 65534) == ("tranche 65534", -1)
 
 
 @pytest.mark.parametrize("fact, name, count", [
@@ -167,28 +170,35 @@ def test_wal_insert_and_slru_partitions(cluster, model, oracle):
         assert name_lock(model, oracle, lock) == ("XactSLRU", bank)
 
 
-def test_addresses_match_pg_shmem_allocations(model, oracle):
+def test_addresses_match_pg_shmem_allocations(cluster, model, oracle):
     allocations = oracle.allocations()
     start, total = allocations.pop("")
     assert len(allocations) > 40
     for name, (address, size) in allocations.items():
         for offset in (0, size - 1) if size else ():
-            assert model.address(oracle.pid, address + offset) == f"{name}+{offset}"
+            # From 19 a hash table's allocation ends with its entries, which get no offset.
+            is_entry = offset and cluster.build.major >= 19 and HASH_TABLE.search(name)
+            assert model.address(oracle.pid, address + offset) == (
+                name if is_entry else f"{name}+{offset}")
     assert model.address(oracle.pid, start + total - 1) == f"shared memory+{total - 1}"
     assert model.address(oracle.pid, oracle.facts["local_table"]) == "none"
     assert model.address(oracle.pid, 0) == "none"
 
 
-def test_structures_that_the_index_omits(model, oracle):
+def test_structures_that_the_index_omits(cluster, model, oracle):
     facts = oracle.facts
     assert model.address(oracle.pid, facts["shmem_lock"]) == "ShmemLock+0"
-    assert model.address(oracle.pid, facts["proc_array_lock"]) == "MainLWLockArray+512"
+    array = "Main LWLock array" if cluster.build.major >= 19 else "MainLWLockArray"
+    assert model.address(oracle.pid, facts["proc_array_lock"]) == f"{array}+512"
     assert model.address(oracle.pid, facts["my_proc"]) == (
         f"PGPROC structures+{facts['my_proc'] - facts['all_procs']}")
 
 
 def test_proc_struct_lock(each_build, cluster, model, oracle):
     """By its symbol if the build has one, and else by the new backend that spins on it."""
+    if each_build.major >= 19:
+        assert model.address(oracle.pid, oracle.facts["free_procs_lock"]) == "Proc Header+36"
+        return
     symbols = run(["nm", each_build.postgres]).stdout.splitlines()
     if lines := [line for line in symbols if line.endswith(" ProcStructLock")]:
         lock = peek(cluster.pid, model.bias + int(lines[0].split()[0], 16))

@@ -13,7 +13,7 @@ from typing import Any, Optional
 
 from tests.harness import default_build
 
-from .stage import SLEEP_NEVER, SLEEP_SOMETIMES, Lock, Seen, Stage
+from .stage import SLEEP_NEVER, SLEEP_SOMETIMES, SLEEP_SOON, Lock, Seen, Stage
 from .tracer import Json, Trace, row_for, rows_named
 
 SECONDS = 0.012
@@ -30,12 +30,18 @@ CASES: dict[str, tuple[str, dict[str, Any], Optional[str]]] = {
     "lwlock-for-var": ("lwlock", {"way": "for_var"}, "until_free"),
     "lwlock-dynamic-tranche": ("dynamic", {}, "exclusive"),
     "lwlock-built-in-partition": ("predicate", {}, "exclusive"),
+    "content-exclusive": ("content", {"manner": "shared"}, "exclusive"),
+    "content-shared": ("content", {"way": "shared"}, "shared"),
+    "content-share-exclusive": ("content", {"way": "share_exclusive"}, "share_exclusive"),
     "buffer-header": ("buffer_header", {}, None),
     "wait-list": ("wait_list", {}, None),
 }
 LWLOCK_NAMES = {"lwlock": "known_waits", "dynamic": "known_waits dynamic",
-                "predicate": "PredicateLockManager"}
+                "predicate": "PredicateLockManager", "content": "BufferContent"}
 GROUP_SIZE = 4
+
+# What the stack holds before a call of s_lock: a count that could be true, and one that could not.
+GARBAGE = (1, 22068)
 
 
 @dataclass
@@ -66,15 +72,26 @@ def _commit_as_group(stage: Stage, kind: str) -> tuple[int, int]:
 
 
 class KnownWaits:
-    """Each case happens `repeats` times, each time on a lock of its own."""
+    """Each case happens `repeats` times, each time on a lock of its own.
 
-    def __init__(self, stage: Stage, repeats: int):
+    `options` are for pgstall.
+    """
+
+    # Such a server's loop leaves the waiter no count of its last spins to read.
+    spins_in_register = False
+
+    def __init__(self, stage: Stage, repeats: int, *options: str):
         self.waits: dict[str, list[tuple[Lock, Seen]]] = {case: [] for case in CASES}
         proc_array_event = f"Proc{'a' if stage.build.major >= 17 else 'A'}rrayGroupUpdate"
-        with Trace(stage) as trace:
-            for case, (kind, options, _) in list(CASES.items()) * repeats:
-                lock = stage.lock(kind)
-                self.waits[case].append((lock, stage.contend(lock, SECONDS, **options)))
+        self.major, self.holder = stage.build.major, stage.holder.pid
+        staged = [(case, stage.lock(kind), how)
+                  for case, (kind, how, _) in list(CASES.items()) * repeats]
+        self.free = [stage.lock("spinlock") for _ in GARBAGE]
+        with Trace(stage, *options) as trace:
+            for case, lock, how in staged:
+                self.waits[case].append((lock, stage.contend(lock, SECONDS, **how)))
+            for lock, garbage in zip(self.free, GARBAGE):
+                assert stage.waiter.value(f"SELECT take_free({lock}, {garbage})") == "0"
             self.groups = [
                 Group("ProcArray", proc_array_event, *_commit_as_group(stage, "proc_array")),
                 Group("XactSLRU", "XactGroupUpdate", *_commit_as_group(stage, "xact"))]
@@ -98,12 +115,23 @@ class KnownWaits:
                 assert (row["kind"], row["name"]) == ("spinlock", f"known_waits+{lock.number}"), row
                 assert row["site"] == {"function": "wait_spinning", "file": "wait.c",
                                        "line": seen.line}, context
-                assert (row["spins"], row["sleeps"]) == (seen.spins, seen.sleeps), context
+                assert row["sleeps"] == seen.sleeps, context
+                if self.spins_in_register:
+                    per_sleep = CASES[case][1].get("spins_per_delay", SLEEP_SOON)
+                    assert row["spins"] and row["spins"] // per_sleep == seen.sleeps, context
+                else:
+                    assert row["spins"] == seen.spins, context
                 assert row["lower_bound_waits"] == rest, context
             elif lock.kind in LWLOCK_NAMES:
                 assert (row["kind"], row["name"]) == ("lwlock", LWLOCK_NAMES[lock.kind]), context
-                assert row["partition"] == (None if lock.kind == "dynamic" else lock.number), row
-                assert row["modes"][CASES[case][2]] == 1, context
+                alone = lock.kind in ("dynamic", "content")
+                assert row["partition"] == (None if alone else lock.number), row
+                mode = CASES[case][2]
+                assert row["modes"][mode.removeprefix("share_") if mode and self.major < 19
+                                    else mode] == 1, context
+                assert {holder["pid"] for holder in row["holders"]} - {None} == {self.holder}, row
+                assert (row["page"] or {}).get("block") == (
+                    lock.number if lock.kind == "content" else None), row
                 assert (row["spins"], row["sleeps"], row["lower_bound"]) == (None, 1, False), row
             else:
                 assert (row["kind"], row["lower_bound"]) == (lock.kind, True), context
@@ -111,6 +139,12 @@ class KnownWaits:
                                               else "Buffer Descriptors+"), context
                 # A sleep that is over before the kernel gets to it is no context switch.
                 assert row["sleeps"] >= 1 and abs(row["sleeps"] - seen.switches) <= 2, context
+
+    def check_free_spinlocks(self) -> None:
+        for lock in self.free:
+            row = row_for(self.report, lock)
+            assert (row["waits"], row["spins"], row["sleeps"]) == (1, 0, 0), row
+            assert row["site"]["file"].endswith("/odd_counts.c"), row
 
     def check_groups(self) -> None:
         for group in self.groups:
@@ -133,6 +167,7 @@ def main() -> None:
         known = KnownWaits(stage, repeats=1)
     for case in CASES:
         known.check_counts(case, emulated=True)
+    known.check_free_spinlocks()
     known.check_groups()
     known.check_nothing_is_lost()
     print(f"the counts of {len(CASES) + len(known.groups)} kinds of wait are right")

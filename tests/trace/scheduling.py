@@ -4,13 +4,14 @@
 import contextlib
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 from typing import Iterator
 
 import pytest
 
-from tests.harness import wait_until
+from tests.harness import spawn, stop, wait_until
 
 from .stage import Stage, cpu_ns, task_state
 
@@ -93,4 +94,18 @@ def throttled(pid: int) -> Iterator[None]:
         (group / "cgroup.procs").write_text(str(pid))
         undo.callback((home / "cgroup.procs").write_text, str(pid))
         wait_until(has_stalled, "the quota to run out")
+        yield
+
+
+@contextlib.contextmanager
+def jostled() -> Iterator[None]:
+    """Preempts whatever runs, at arbitrary instructions and on every CPU.
+
+    On a few CPUs a load can otherwise settle into taking turns, in which no holder ever loses its
+    CPU and so nobody ever waits.
+    """
+    with contextlib.ExitStack() as stack:
+        for cpu in CPUS:
+            stack.callback(stop, spawn(["taskset", "-c", cpu, "chrt", "--fifo", 1, sys.executable,
+                                        "-c", "import time\nwhile True: time.sleep(0.0005)"]))
         yield

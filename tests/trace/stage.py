@@ -33,6 +33,12 @@ _FUNCTIONS = {
     "address_of(text, int)": "bigint",
     "hold(text, int, text)": "void",
     "fault(text, int, int)": "void",
+    "pretend(text, int)": "void",
+    "post_semaphore(int)": "void",
+    "sleep_unprobed(int)": "void",
+    "take_free(text, int, int)": "int",
+    "overstate_sleeps(text, int)": "void",
+    "understate_spins()": "void",
     "wait_for(text, int, text, int)": "text",
     "spin_on_crowd(int, int)": "void",
     "spin_with_hostile_sites()": "void",
@@ -115,7 +121,18 @@ class Stage(Cluster):
         if number is None:
             pool = "lwlock" if kind == "wait_list" else kind
             number = self._numbers[pool] = self._numbers.get(pool, -1) + 1
+        if kind == "content":
+            return Lock(kind, number, self._content_lock(number))
         return Lock(kind, number, self._addresses[kind, number])
+
+    def _content_lock(self, block: int) -> int:
+        """Nothing evicts the page from its buffer, and both sides learn the table's name now."""
+        self.holder.query("CREATE TABLE IF NOT EXISTS pages WITH (fillfactor = 10,"
+                          " autovacuum_enabled = off) AS SELECT repeat('x', 1000)"
+                          f" FROM generate_series(1, {LOCK_COUNT})")
+        query = f"SELECT address_of('content', {block})"
+        self.waiter.query(query)
+        return int(self.holder.value(query))
 
     def await_cue(self, session: Session, cue: int) -> None:
         wait_until(lambda: self.cues[session.pid] == cue, f"cue {cue}", period=0.0005)
@@ -147,7 +164,8 @@ class Stage(Cluster):
                       waiter: Optional[Session] = None) -> None:
         """Returns once the waiter is asleep or well into its spinning.
 
-        Ways: exclusive, shared, or_wait, for_var (LWLocks); losing, dozing, unmapped (spinlocks).
+        Ways: exclusive, shared; or_wait, for_var (LWLocks); share_exclusive (content locks, which
+        have that mode from 19); losing, dozing, unmapped (spinlocks).
         """
         session = waiter or self.waiter
         session.send(f"SELECT wait_for({lock}, '{way}', {spins_per_delay})")

@@ -65,15 +65,19 @@ def test_spinlock_holder(stage, situation):
 
 
 @noisy
-def test_holders_on_every_major(each_major):
-    with Stage(each_major.stripped) as stage:
-        locks = [stage.lock(kind) for kind in ("spinlock", "lwlock")]
+def test_holders_on_every_build(each_build):
+    with Stage(each_build.stripped) as stage:
+        locks = [stage.lock(kind) for kind in ("spinlock", "lwlock", "content")]
+        napped = stage.lock("spinlock")
         with Trace(stage) as trace:
-            wait_in(stage, locks[0], "stopped", spins_per_delay=SLEEP_NEVER)
-            wait_in(stage, locks[1], "stopped")
-    for lock in locks:
-        row = row_for(trace.report, lock)
-        expect(share(row, state="stopped", pid=stage.holder.pid) >= 0.85, row)
+            for lock in locks:
+                wait_in(stage, lock, "stopped",
+                        spins_per_delay=SLEEP_NEVER if lock.kind == "spinlock" else SLEEP_SOON)
+            # This one is found by unwinding through libc.
+            wait_in(stage, napped, "sleeping", spins_per_delay=SLEEP_NEVER)
+    for lock in [*locks, napped]:
+        row, state = row_for(trace.report, lock), "sleeping" if lock == napped else "stopped"
+        expect(share(row, state=state, pid=stage.holder.pid) >= 0.85, row)
 
 
 @noisy

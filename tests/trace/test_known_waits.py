@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import find_builds
+from tests.binary.tools import analyse
 
 from .known_waits import CASES, KnownWaits
 from .noise import expect, noisy
@@ -22,11 +22,17 @@ def stolen_ns():
     return int(Path("/proc/stat").read_text().split()[8]) * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
+def counts_in_register(build):
+    """tests/binary checks that claim by single-stepping the loop."""
+    return any(attempt["spins"] for attempt in analyse("plan", build.postgres)["spin"]["attempts"])
+
+
 def stage_waits(build):
     with Stage(build.stripped) as stage:
         before = stolen_ns()
         known = KnownWaits(stage, REPEATS)
         known.stolen_ns = stolen_ns() - before
+    known.spins_in_register = counts_in_register(build)
     return known
 
 
@@ -64,6 +70,22 @@ def test_times_are_within_five_percent(stagings, case):
     expect(statistics.median(errors) <= 0.05, rows)
 
 
+def test_a_free_spinlock_has_no_spins_or_sleeps(known):
+    known.check_free_spinlocks()
+
+
+def test_exact_counting_gives_the_same_counts(each_build):
+    """On the executable as installed, where the other tests have it stripped."""
+    with Stage(each_build) as stage:
+        known = KnownWaits(stage, 1, "--waits", "exact")
+    known.spins_in_register = counts_in_register(each_build)
+    assert known.report["waits"] == "exact"
+    for case in CASES:
+        known.check_counts(case)
+    known.check_groups()
+    known.check_nothing_is_lost()
+
+
 def test_group_updates(known):
     known.check_groups()
 
@@ -74,11 +96,3 @@ def test_nothing_is_lost_or_unavailable(known, each_build):
     # The host may have no PMU, and these waits give a sampling window no work.
     assert not [gap for gap in known.report["unavailable"]
                 if not any(word in gap["what"] for word in ("cycles", "hot", "estimate"))]
-
-
-def test_a_build_that_is_not_stripped(build):
-    with Stage(find_builds()[-1]) as stage:
-        known = KnownWaits(stage, repeats=1)
-    for case in CASES:
-        known.check_counts(case)
-    known.check_groups()

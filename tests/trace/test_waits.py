@@ -46,8 +46,6 @@ def test_waiter_that_leaves_its_cpu_before_a_lost_exchange(stage):
 @pytest.mark.parametrize("kind", KINDS)
 @noisy
 def test_wait_that_began_before_attach_is_a_lower_bound(stage, kind):
-    if kind == "lwlock" and stage.build.major < 14:
-        pytest.skip("PostgreSQL 13 does not export its wait event")
     lock = stage.lock(kind)
     with stage.held(lock):
         stage.start_waiting(lock)
@@ -102,7 +100,7 @@ def test_wait_across_intervals_is_counted_once_and_whole(stage):
 
 def test_intervals_lose_nothing_between_them(stage):
     calls, volleys = 0, 5000
-    with Trace(stage, "-i", "100ms") as trace:
+    with Trace(stage, "-i", "100ms", "--waits", "exact") as trace:
         while trace.output.count("\n") < 8:
             stage.holder.send("SELECT spin_on_crowd(4, 20000)")
             stage.waiter.query("SELECT spin_on_crowd(4, 20000)")
@@ -125,7 +123,7 @@ def volley(stage, count):
 
 
 def test_rows_past_capacity_fold_and_sums_stay_exact(stage):
-    with Trace(stage) as trace:
+    with Trace(stage, "--waits", "exact") as trace:
         stage.waiter.query(f"SELECT spin_on_crowd({CROWD_COUNT}, {CROWD_COUNT})")
         sleeps = volley(stage, 10000)
     spinlocks = [row for row in trace.report["locks"] if row["kind"] == "spinlock"]

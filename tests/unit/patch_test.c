@@ -52,6 +52,8 @@ static struct patch_site site(const char *return_address, uint8_t base, int64_t 
 			      uint8_t flags, int32_t offset)
 {
 	return (struct patch_site){ (uintptr_t)return_address,
+				    (uintptr_t)callee,
+				    (uintptr_t)hook,
 				    { true,
 				      { .base = base,
 					.index = ONCPU_REG_NONE,
@@ -64,7 +66,7 @@ static int apply(const struct patch_site *sites, size_t count)
 {
 	struct error error;
 
-	return patch_apply(sites, count, (uintptr_t)callee, (uintptr_t)hook, &error);
+	return patch_apply(sites, count, &error);
 }
 
 static void the_hook_gets_each_lock(void **state)
@@ -75,7 +77,7 @@ static void the_hook_gets_each_lock(void **state)
 		site(in_r12_return, R12, 0, 0, 5),
 		site(in_r13_return, R13, 0, 0, 0),
 		site(on_stack_return, RSP, 8, ONCPU_RULE_LOAD, -3),
-		{ .return_address = (uintptr_t)nowhere_return },
+		{ (uintptr_t)nowhere_return, (uintptr_t)callee, (uintptr_t)hook, { 0 } },
 	};
 
 	(void)state;

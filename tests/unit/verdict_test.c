@@ -181,6 +181,13 @@ static void small_or_rare_waits_are_no_finding(void **state)
 	assert_string_equal(judge(), "");
 }
 
+static void multixact_locks_are_known_as_17_0_spells_them(void **state)
+{
+	(void)state;
+	add_lwlock("MultixactOffsetSLRU", 0, 100, 4);
+	assert_string_equal(judge(), "multixact_cache");
+}
+
 static void only_the_three_largest_are_kept(void **state)
 {
 	(void)state;
@@ -315,6 +322,7 @@ int main(void)
 		cmocka_unit_test_setup(large_pool_hides_no_bottleneck, begin),
 		cmocka_unit_test_setup(run_queue_behind_a_pooler_is_a_caveat, begin),
 		cmocka_unit_test_setup(small_or_rare_waits_are_no_finding, begin),
+		cmocka_unit_test_setup(multixact_locks_are_known_as_17_0_spells_them, begin),
 		cmocka_unit_test_setup(only_the_three_largest_are_kept, begin),
 		cmocka_unit_test_setup(lock_manager_needs_full_slots_and_relation_tags, begin),
 		cmocka_unit_test_setup(page_is_hot_across_the_queries_that_wait_for_it, begin),

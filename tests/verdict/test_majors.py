@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.harness import BUILD, Cluster, spawn, stop, wait_until
+from tests.harness import BUILD, TOP, Cluster, spawn, stop, wait_until
 from tests.trace.scheduling import CPUS
 
 from .loads import SAVEPOINTS, STATEMENTS, stalled_read
@@ -77,6 +77,26 @@ def test_states_of_backends(cluster, sample):
         await_sample(sample, TALLY_FAST_PATH_FULL=1, ASLEEP_OTHER=1, ASLEEP_HEAVYWEIGHT=0,
                      TALLY_SUBXACT_OVERFLOW=0, TALLY_IDLE_IN_TRANSACTION=0)
         holder.query(f"SELECT pg_terminate_backend({waiter.pid})")
+
+
+def test_waiting_for_the_read_of_another_backend_is_io(cluster, sample):
+    if cluster.build.major == 13:
+        pytest.skip("PostgreSQL 13 waits for that on an LWLock")
+    cluster.build.build_extension(TOP / "tests/who/subjects")
+    with cluster.session() as reader, cluster.session() as waiter:
+        reader.query("CREATE FUNCTION hold_io(regclass) RETURNS void AS 'subjects' LANGUAGE C;"
+                     "CREATE TABLE unread AS SELECT 1")
+        reader.send("SELECT hold_io('unread')")
+        cue = cluster.data_dir / "holding"
+        wait_until(cue.exists, "the read to begin")
+        waiter.send("TABLE unread")
+        wait_until(lambda: cluster.sql("SELECT lower(wait_event) FROM pg_stat_activity WHERE pid"
+                                       f" = {waiter.pid}") == "bufferio", "the wait")
+        # The other backend naps, under no wait event.
+        await_sample(sample, TALLY_BACKENDS=2, ASLEEP_IO=1)
+        cue.unlink()
+        reader.receive()
+        waiter.receive()
 
 
 def test_checkpoint_and_counters(cluster, sample):

@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 from typing import Iterator, Mapping, Optional, Sequence
 
-from tests.harness import BUILD, TOP, Build, Cluster, Session, run, spawn, stop, wait_until
+from tests.harness import (BUILD, TOP, Build, Cluster, Session, find_builds, run, spawn, stop,
+                           wait_until)
 from tests.trace.tracer import Json
 
 _FUNCTIONS = ["hold_page(regclass, int, bool)", "hold_lock_manager()", "hold_wal_buffers()",
@@ -73,8 +74,10 @@ def dsn_of(cluster: Cluster, **more: str) -> str:
 
 
 def libpq_environment(cluster: Cluster) -> dict[str, str]:
-    """Leads to this cluster alone, and to its build's libpq, since the host may have none."""
-    return cluster.client_environment() | {"LD_LIBRARY_PATH": cluster.build.config["LIBDIR"]}
+    """Leads to this cluster alone, and to a libpq for the host's libc, since it may have none."""
+    folders = [build.config["LIBDIR"] for build in (cluster.build, *find_builds())
+               if build.uses_host_libc]
+    return cluster.client_environment() | {"LD_LIBRARY_PATH": "".join(folders[:1])}
 
 
 def peak_memory(pid: int) -> int:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""On every major, stripped: the page or lock tag of a wait, and the queries on both sides."""
+"""On every build, stripped: the page or lock tag of a wait, and the queries on both sides."""
 
 from collections import Counter
 
@@ -14,8 +14,8 @@ LOCKS = "SELECT locktype, coalesce(relation::regclass::text, transactionid::text
 
 
 @pytest.fixture(scope="module")
-def scene(each_major):
-    with Scene(each_major.stripped) as scene:
+def scene(each_build):
+    with Scene(each_build.stripped) as scene:
         scene.waiter.query("CREATE TABLE wide AS SELECT generate_series(1, 2000) n")
         scene.waiter.query("VACUUM FULL wide")  # so that its relfilenode is not its oid
         scene.waiter.query("CREATE TABLE guarded ()")

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "binary/array.h"
 #include "binary/elf_section.h"
 #include "common/util.h"
 
@@ -212,6 +213,43 @@ static bool index_is_sound(Elf_Scn *index, const Elf64_Shdr *frames, const uint8
 			return false;
 	}
 	return true;
+}
+
+static int by_start(const void *first, const void *second)
+{
+	const struct unwind_row *a = first, *b = second;
+
+	return (a->start > b->start) - (a->start < b->start);
+}
+
+struct unwind_row *eh_frame_index(Elf *elf, uint64_t *base, size_t *count)
+{
+	const unsigned char *identity = (const unsigned char *)elf_getident(elf, NULL);
+	Elf_Scn *section = section_named(elf, NULL, ".eh_frame");
+	Elf_Data *frames = section_bytes(section, MAX_TABLE_BYTES);
+	struct unwind_row *rows = NULL;
+	Dwarf_CFI_Entry entry;
+
+	*count = 0;
+	for (Dwarf_Off at = 0, next;
+	     frames && !dwarf_next_cfi(identity, frames, true, at, &next, &entry) && next > at;
+	     at = next) {
+		struct unwind_row row = { .entry = (int32_t)at };
+		uint32_t start;
+
+		if (dwarf_cfi_cie_p(&entry) ||
+		    entry.fde.end - entry.fde.start < (long)sizeof(start))
+			continue;
+		memcpy(&start, entry.fde.start, sizeof(start));
+		row.start = (int32_t)(start + (entry.fde.start - (const uint8_t *)frames->d_buf));
+		if (!array_append(rows, *count, row))
+			break;
+	}
+	if (rows) {
+		*base = elf64_getshdr(section)->sh_addr;
+		qsort(rows, *count, sizeof(*rows), by_start);
+	}
+	return rows;
 }
 
 /* libelf keeps what it has read, so libdw gets these very bytes even if the file changes. */

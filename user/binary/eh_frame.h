@@ -21,6 +21,12 @@ struct unwind_row {
 /* Whether it has the form that every linker writes, which is that of these two structs. */
 bool unwind_header_is_usual(const struct unwind_header *header);
 
+/*
+ * The rows that a linker would have put in .eh_frame_hdr, relative to `base`, for a file that was
+ * linked without one. The caller frees them.
+ */
+struct unwind_row *eh_frame_index(Elf *elf, uint64_t *base, size_t *count);
+
 /* dwarf_getcfi_elf(), but NULL unless every entry is one that libdw can be trusted with. */
 Dwarf_CFI *eh_frame_open(Elf *elf);
 

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* Copies the unwind rules of chosen functions out of .eh_frame, by way of libdw. */
+/* Copies the unwind rules of chosen functions out of .eh_frame, or derives those it lacks. */
 #include "binary/frames.h"
 
 #include <dwarf.h>
 #include <string.h>
 
 #include "binary/array.h"
+#include "binary/epilogue.h"
 #include "binary/held.h"
 #include "common/util.h"
 
@@ -64,15 +65,19 @@ static bool read_row(Dwarf_Frame *frame, int return_column, struct frame_range *
 	return true;
 }
 
+static bool same_rule(const struct frame_range *a, const struct frame_range *b)
+{
+	return a->cfa_register == b->cfa_register && a->cfa_offset == b->cfa_offset &&
+	       !memcmp(a->saved, b->saved, sizeof(a->saved));
+}
+
 static void add_range(struct builder *builder, const struct frame_range *range)
 {
 	struct frame_table *table = builder->table;
 	struct frame_range *last =
 		table->range_count ? &table->ranges[table->range_count - 1] : NULL;
 
-	if (last && last->end == range->start && last->cfa_register == range->cfa_register &&
-	    last->cfa_offset == range->cfa_offset &&
-	    !memcmp(last->saved, range->saved, sizeof(last->saved)))
+	if (last && last->end == range->start && same_rule(last, range))
 		last->end = range->end;
 	else if (table->range_count == FRAME_MAX_RANGES)
 		table->truncated = true;
@@ -128,18 +133,15 @@ static void add_import(struct builder *builder, uint64_t slot)
 		builder->failed = true;
 }
 
-/* Queues the stub at an address, or the function around it. */
+/* Queues the function around an address, or else the stub or the bare code there. */
 static void enqueue(struct builder *builder, uint64_t address, unsigned int depth)
 {
 	const struct image *image = builder->program->image;
 	struct symbol function;
 	size_t length;
 
-	if (!stub_slot(image, address, &length)) {
-		if (!image_function_at(image, address, &function))
-			return;
+	if (!stub_slot(image, address, &length) && image_function_at(image, address, &function))
 		address = function.address;
-	}
 	for (size_t i = 0; i < builder->queue_count; i++) {
 		if (builder->queue[i].address == address)
 			return;
@@ -183,7 +185,7 @@ static void add_callees(struct builder *builder, const struct code *code, unsign
 			continue;
 		/* Under a spinlock, a report or a further lock means that all is lost anyway. */
 		if (insn->routine != ROUTINE_OTHER && insn->routine != ROUTINE_SLEEP &&
-		    insn->routine != ROUTINE_SEMAPHORE)
+		    insn->routine != ROUTINE_SEMAPHORE && insn->routine != ROUTINE_SEM_WAIT)
 			continue;
 		if (insn->target)
 			enqueue(builder, insn->target, depth);
@@ -207,12 +209,30 @@ static void add_function(struct builder *builder, uint64_t address)
 		add_rows(builder, function.address, function.address + function.size);
 }
 
+static void add_bare_code(struct builder *builder, struct visit next)
+{
+	struct derived_insn *list;
+	size_t count = epilogue_derive(builder->program, next.address, &list);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct insn *insn = &list[i].insn;
+
+		if (!list[i].rule.end)
+			continue;
+		add_range(builder, &list[i].rule);
+		if (next.depth && insn->op == OP_CALL && insn->target)
+			enqueue(builder, insn->target, next.depth - 1);
+	}
+	free(list);
+}
+
 static void visit(struct builder *builder, struct visit next)
 {
 	struct frame_range stub = { next.address, .cfa_register = REG_STACK,
 				    .cfa_offset = WORD_BYTES };
 	size_t length;
 	uint64_t slot = stub_slot(builder->program->image, next.address, &length);
+	struct symbol function;
 	struct code code;
 
 	if (slot) {
@@ -223,6 +243,10 @@ static void visit(struct builder *builder, struct visit next)
 		if (name && strcmp(name, "s_lock") != 0)
 			add_range(builder, &stub);
 		add_import(builder, slot);
+		return;
+	}
+	if (!image_function_at(builder->program->image, next.address, &function)) {
+		add_bare_code(builder, next);
 		return;
 	}
 	add_function(builder, next.address);
@@ -244,6 +268,9 @@ static void sort_ranges(struct frame_table *table)
 	for (size_t i = 0; i < table->range_count; i++) {
 		if (!kept || table->ranges[kept - 1].end <= table->ranges[i].start)
 			table->ranges[kept++] = table->ranges[i];
+		else if (same_rule(&table->ranges[kept - 1], &table->ranges[i]))
+			table->ranges[kept - 1].end =
+				MAX(table->ranges[kept - 1].end, table->ranges[i].end);
 	}
 	table->range_count = kept;
 }

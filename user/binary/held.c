@@ -6,6 +6,16 @@
 
 #include "binary/paths.h"
 
+/* A string instruction can be interrupted part of the way, with its pointers moved on. */
+static unsigned int usable_registers(const struct search *search, int node, bool returned)
+{
+	const struct insn *insn = &search->function->code.insns[node];
+
+	if (returned)
+		return REGS_PRESERVED;
+	return insn->writes_block ? REGS_ALL & ~insn->clobbers : REGS_ALL;
+}
+
 /* On a path with no lock, the rule must still give this object's lock and not a leftover. */
 static struct location locate_on_all_paths(struct search *search, int node, bool returned,
 					   struct state *locked)
@@ -27,7 +37,7 @@ static struct location locate_on_all_paths(struct search *search, int node, bool
 		    !section_start(search, exchange, &start))
 			continue;
 		lock = locate(machine, &always, start.places[PLACE_LOCK],
-			      returned ? REGS_PRESERVED : REGS_ALL);
+			      usable_registers(search, node, returned));
 		if (lock.known && value_equal(rule_value(machine, locked, &lock.rule),
 					      locked->places[PLACE_LOCK]))
 			return lock;
@@ -63,7 +73,7 @@ static struct location locate_as_released(struct search *search, int node,
 static struct location locate_lock(struct search *search, int node, bool returned,
 				   struct state *state)
 {
-	unsigned int registers = returned ? REGS_PRESERVED : REGS_ALL;
+	unsigned int registers = usable_registers(search, node, returned);
 	struct location lock;
 
 	if (search->unlocked[node])

@@ -349,7 +349,9 @@ static void load_imports(struct image *image, Elf_Scn *section)
 	for (size_t i = 0; rows && i < data->d_size / sizeof(*rows); i++) {
 		uint64_t symbol = ELF64_R_SYM(rows[i].r_info), type = ELF64_R_TYPE(rows[i].r_info);
 
-		if ((type == R_X86_64_GLOB_DAT || type == R_X86_64_JUMP_SLOT) &&
+		/* glibc reaches its own variants of memcpy through slots that have no symbol. */
+		if ((type == R_X86_64_GLOB_DAT || type == R_X86_64_JUMP_SLOT ||
+		     type == R_X86_64_IRELATIVE) &&
 		    symbol < image->exported.count && image->import_count < MAX_IMPORTS)
 			image->imports[image->import_count++] = (struct import){
 				rows[i].r_offset,
@@ -427,6 +429,10 @@ static int load(struct image *image, const char *name, struct error *error)
 	if (!image->copy || !image->copied || !image->imports)
 		return error_set(error, "out of memory while reading %s", name);
 	load_sections(image);
+	/* musl-gcc links without the table. */
+	if (!image->unwind_rows)
+		image->unwind_rows =
+			eh_frame_index(image->elf, &image->unwind_header, &image->unwind_count);
 	/* Huge pages would turn a few scattered reads into the whole file's worth of memory. */
 	madvise(image->copy, image->size, MADV_NOHUGEPAGE);
 	return 0;

@@ -35,7 +35,10 @@ bool image_export(const struct image *image, const char *name, struct symbol *sy
 const char *image_export_at(const struct image *image, uint64_t address);
 size_t image_export_count(const struct image *image);
 
-/* The symbol whose address the loader stores at `slot` in the GOT, or NULL. */
+/*
+ * The symbol whose address the loader stores at `slot` in the GOT; NULL if there is no
+ * such slot, and empty if it is for a function of the file's own.
+ */
 const char *image_import_at(const struct image *image, uint64_t slot);
 
 /* The first such slot for a symbol that lies above `after`, or 0. */

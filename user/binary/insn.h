@@ -43,6 +43,8 @@ enum condition {
 	IF_NOT_LESS,
 	IF_GREATER,
 	IF_NOT_GREATER,
+	IF_NEGATIVE,
+	IF_NOT_NEGATIVE,
 	IF_OTHER,
 	IF_NOT_OTHER,
 };
@@ -65,9 +67,10 @@ struct operand {
 enum routine {
 	ROUTINE_OTHER,
 	ROUTINE_S_LOCK,
-	ROUTINE_SPIN_DELAY,
+	ROUTINE_SPIN_DELAY, /* perform_spin_delay, or the part of that which sleeps */
 	ROUTINE_SEMAPHORE,
-	ROUTINE_SLEEP,
+	ROUTINE_SEM_WAIT,
+	ROUTINE_SLEEP, /* pg_usleep, a part of that, or what it calls */
 	ROUTINE_REPORT_START,
 	ROUTINE_ERROR_START,
 	ROUTINE_REPORT_FINISH,
@@ -94,9 +97,6 @@ void decoder_close(struct decoder *decoder);
 bool insn_decode(struct decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
 		 struct insn *insn);
 
-/* The test of the flags register that tells a condition, if one mask and value can. */
-bool condition_flags(enum condition condition, uint32_t *mask, uint32_t *value);
-
 /* If `address` is a PLT stub: the GOT slot through which it jumps, and its length so far. */
 uint64_t stub_slot(const struct image *image, uint64_t address, size_t *length);
 
@@ -110,5 +110,9 @@ bool bytes_may_call(const uint8_t *bytes, size_t size);
  * the hit's last byte, and returns how many there are in all.
  */
 size_t calls_scan(const struct image *image, const char *name, uint64_t *hits, size_t capacity);
+
+/* The same for the function at an address, which must be called directly. */
+size_t calls_scan_address(const struct image *image, uint64_t function, uint64_t *hits,
+			  size_t capacity);
 
 #endif

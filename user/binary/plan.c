@@ -55,13 +55,9 @@ void plan_build(const struct image *image, struct probe_plan *plan)
 	if (plan->spin_problem)
 		memset(&plan->spin, 0, sizeof(plan->spin));
 
-	for (int kind = 0; kind < SLEEP_KIND_COUNT; kind++) {
-		size_t count = plan->sleep_count;
-
-		plan->sleep_problems[kind] = program ? plan_sleeps(program, kind, plan) : no_memory;
-		if (plan->sleep_problems[kind])
-			plan->sleep_count = count;
-	}
+	plan->sleep_problem = program ? plan_sleeps(program, &plan->sleeps) : no_memory;
+	if (plan->sleep_problem)
+		memset(&plan->sleeps, 0, sizeof(plan->sleeps));
 
 	plan->acquire_problem =
 		program ? plan_hot(program, "LWLockAcquire", &plan->acquire) : no_memory;

@@ -7,7 +7,7 @@
 #include "kmod/oncpu_uapi.h"
 
 #define PLAN_MAX_POINTS 8
-#define PLAN_MAX_SLEEPS 16
+#define PLAN_MAX_SLEEPS 48
 #define PLAN_MAX_SPIN_CALLERS 128
 
 /*
@@ -19,60 +19,68 @@ struct location {
 	struct oncpu_rule rule;
 };
 
-/* An instruction to probe. A hit counts when (rflags & flags_mask) == flags_value. */
+/* An instruction to probe. */
 struct probe_point {
 	uint64_t address; /* 0: not found */
-	uint32_t flags_mask;
-	uint32_t flags_value;
-	bool emulated; /* the kernel emulates it, which saves the second trap of a single step */
+	bool emulated;	  /* the kernel emulates it, which saves the second trap of a single step */
 };
 
-/* A call of perform_spin_delay, in s_lock or any other loop. It ends in a 32-bit displacement. */
+/*
+ * A call of perform_spin_delay, in s_lock or any other loop. It ends in a 32-bit displacement.
+ *
+ * Link-time optimisation splits that function. The loop then counts its spins by itself, and calls
+ * the rest only to sleep.
+ */
 struct spin_caller {
 	uint64_t return_address;
+	uint64_t callee;
 	bool in_s_lock;
-	struct location lock;	      /* the word spun on; holds at spin_plan.sleep */
+	bool counts_inline;	      /* `callee` is the part that sleeps */
+	struct location lock;	      /* the word spun on; holds at the callee's spin_sleep */
 	struct location lock_at_call; /* the same in the caller's frame, before the call pushes */
+	struct location status_at_call;
 };
+
+/* Hit once a sleep: `delays` is incremented, `spins` not yet reset. */
+struct spin_sleep {
+	struct probe_point point;
+	struct location status, return_address;
+};
+
+#define PLAN_MAX_SPIN_SLEEPS 2
 
 struct spin_plan {
 	/* In s_lock, once a call, with its four arguments still in their registers. */
 	struct probe_point entry;
+	struct location entry_return_address;
 
 	/* In s_lock, once before each exchange and never on it; not hit by turns that only read. */
 	struct {
 		struct probe_point point;
 		struct location lock, status;
+		/* Known where the loop keeps that count in a register's low half, not in `status`.
+		 */
+		struct location spins, delays;
 	} attempts[PLAN_MAX_POINTS];
 	size_t attempt_count;
 
-	/* In perform_spin_delay, once a sleep: `delays` is incremented, `spins` not yet reset. */
-	struct probe_point sleep;
-	struct location sleep_status;
-	struct location sleep_return_address;
+	/* In perform_spin_delay, in the part that was split from it, or in both. */
+	struct spin_sleep sleeps[PLAN_MAX_SPIN_SLEEPS];
+	size_t sleep_count;
+
 	struct spin_caller callers[PLAN_MAX_SPIN_CALLERS];
 	size_t caller_count;
 };
 
-enum sleep_kind {
-	SLEEP_ACQUIRE,		/* LWLockAcquire */
-	SLEEP_ACQUIRE_OR_WAIT,	/* LWLockAcquireOrWait */
-	SLEEP_WAIT_FOR_VAR,	/* LWLockWaitForVar */
-	SLEEP_PROC_ARRAY_GROUP, /* ProcArrayGroupClearXid */
-	SLEEP_XACT_GROUP,	/* TransactionGroupUpdateXidStatus */
-	SLEEP_KIND_COUNT,
-};
+struct sleep_plan {
+	/* Each is hit once for each wait on a semaphore, just before it. */
+	struct probe_point points[PLAN_MAX_SLEEPS];
+	size_t point_count;
 
-/*
- * A place where a backend waits on its semaphore. Counting hits of `start` and `end` alternate. A
- * backend whose semaphore was posted for another reason waits again between them.
- */
-struct sleep_site {
-	enum sleep_kind kind;
-	struct probe_point start; /* once a sleep, after the backend has decided to sleep */
-	struct probe_point end;	  /* once PGSemaphoreLock has returned */
-	struct location lock;	  /* at start; the LWLock kinds */
-	struct location mode;	  /* at start, low 32 bits; SLEEP_ACQUIRE */
+	struct symbol wrapper; /* PGSemaphoreLock */
+	/* An address in each function that calls that, or has it inlined; some more than once. */
+	uint64_t sleepers[2 * PLAN_MAX_SLEEPS];
+	size_t sleeper_count;
 };
 
 struct hot_function {
@@ -86,12 +94,10 @@ struct hot_function {
 /* Each part is whole or absent; an absent one has the reason in its `problem`. */
 struct probe_plan {
 	struct spin_plan spin;
-	struct sleep_site sleeps[PLAN_MAX_SLEEPS];
-	size_t sleep_count;
+	struct sleep_plan sleeps;
 	struct hot_function acquire, hash_search;
 
-	const char *spin_problem;
-	const char *sleep_problems[SLEEP_KIND_COUNT];
+	const char *spin_problem, *sleep_problem;
 	const char *acquire_problem, *hash_search_problem;
 };
 

@@ -6,11 +6,11 @@
 /* From a call of perform_spin_delay to the next look at the lock. */
 #define MAX_LOOP_INSNS 24
 
-/* perform_spin_delay as it is about to sleep. */
+/* perform_spin_delay, or its part, as it is about to sleep. */
 struct sleeper {
 	struct function *function;
 	struct state state;
-	struct spin_plan *spin;
+	struct spin_sleep *sleep;
 };
 
 /* What a probe before an exchange must find. */
@@ -28,6 +28,14 @@ static int first_call(const struct code *code, enum routine routine, int after)
 	return NO_NODE;
 }
 
+static struct location return_address_in(struct machine *machine, const struct state *state)
+{
+	struct location location = locate(machine, state, machine->stack, REGS_PRESERVED);
+
+	location.rule.flags |= ONCPU_RULE_LOAD;
+	return location;
+}
+
 static bool test_attempt(struct function *function, struct state *state, void *context)
 {
 	struct attempt *attempt = context;
@@ -37,18 +45,86 @@ static bool test_attempt(struct function *function, struct state *state, void *c
 	return attempt->lock_at.known && attempt->status_at.known;
 }
 
+/* Fills `path` with a way from `node` to `goal` of at most `room` instructions. Returns its length.
+ */
+static int path_find(const struct code *code, int node, int goal, int *path, int room)
+{
+	if (!room || !program_spend(code->program, 1))
+		return 0;
+	path[0] = node;
+	if (node == goal)
+		return 1;
+	for (const struct edge *edge = edges_begin(code, node); edge < edges_end(code, node);
+	     edge++) {
+		int length = path_find(code, edge->to, goal, path + 1, room - 1);
+
+		if (length)
+			return length + 1;
+	}
+	return 0;
+}
+
+/* The register that, in `state`, is `less` below a 32-bit value. */
+static struct location register_below(struct machine *machine, const struct state *state,
+				      struct value value, int less)
+{
+	struct terms *terms = &machine->terms;
+
+	for (int reg = 0; reg < REG_COUNT; reg++) {
+		struct value low = value_low(terms, state->places[reg], sizeof(int32_t));
+
+		if (value_equal(value_low(terms, value_offset(low, less), sizeof(int32_t)), value))
+			return (struct location){ true, { .base = reg, .index = REG_NONE } };
+	}
+	return (struct location){ 0 };
+}
+
+/*
+ * A loop that has perform_spin_delay's count inlined may store its counts only when it comes to
+ * sleep. Following one lost exchange to that call shows which registers they are taken from.
+ */
+static void find_counts(struct function *function, int probe, int delay, struct value status,
+			struct location *spins, struct location *delays)
+{
+	struct machine *machine = &function->machine;
+	int path[MAX_LOOP_INSNS], length = 0;
+	struct state at_probe, state;
+
+	for (int room = 1; room <= MAX_LOOP_INSNS && !length; room++)
+		length = path_find(&function->code, probe, delay, path, room);
+	if (!flow_state(&function->flow, probe, &at_probe))
+		return;
+	state = at_probe;
+	for (int i = 0; i < length; i++) {
+		const struct insn *insn = &function->code.insns[path[i]];
+
+		if (insn->op == OP_MOVE && insn->to.size == sizeof(int32_t)) {
+			struct value address = machine_address(machine, &state, &insn->to);
+
+			if (value_equal(address, status))
+				*spins = register_below(machine, &at_probe,
+							machine_read(machine, &state, &insn->from),
+							1);
+			if (value_equal(address, value_offset(status, sizeof(int32_t))))
+				*delays = register_below(machine, &at_probe,
+							 machine_read(machine, &state, &insn->from),
+							 0);
+		}
+		flow_step(&function->flow, path[i], &state);
+	}
+}
+
 static const char *plan_s_lock(struct function *function, struct spin_plan *spin)
 {
 	const struct code *code = &function->code;
 	int delay = first_call(code, ROUTINE_SPIN_DELAY, NO_NODE);
+	int entry = probe_entry(function, REG_BIT(REG_ARG0) | REG_BIT(REG_ARG1) | REG_BIT(REG_ARG2) | REG_BIT(REG_ARG3), &spin->entry);
 	struct attempt attempt;
 	struct state state;
 
-	if (probe_entry(function,
-			REG_BIT(REG_ARG0) | REG_BIT(REG_ARG1) | REG_BIT(REG_ARG2) |
-				REG_BIT(REG_ARG3),
-			&spin->entry) == NO_NODE)
+	if (entry == NO_NODE || !flow_state(&function->flow, entry, &state))
 		return "none of s_lock's first instructions can take a probe";
+	spin->entry_return_address = return_address_in(&function->machine, &state);
 	if (delay == NO_NODE || !flow_state(&function->flow, delay, &state))
 		return "s_lock does not call perform_spin_delay";
 	attempt.lock = value_entry(&function->machine.terms, REG_ARG0);
@@ -59,19 +135,24 @@ static const char *plan_s_lock(struct function *function, struct spin_plan *spin
 			.target = node,
 			.again = code_next(code, node),
 			.before_target = true,
-			.no_idle_hits = true,
 			.test = test_attempt,
 			.context = &attempt,
 		};
 		size_t n = spin->attempt_count;
+		int probe;
 
 		if (code->insns[node].op != OP_EXCHANGE)
 			continue;
 		/* A call of tas() comes before the exchange itself. */
 		wish.before_target = !code->insns[node].target;
-		if (n == PLAN_MAX_POINTS ||
-		    probe_before(function, &wish, &spin->attempts[n].point) == NO_NODE)
+		probe = n < PLAN_MAX_POINTS
+				? probe_before(function, &wish, &spin->attempts[n].point)
+				: NO_NODE;
+		if (probe == NO_NODE)
 			return "there is no place for a probe just before s_lock's exchange";
+		if (code->insns[delay].target == code->program->delay_part)
+			find_counts(function, probe, delay, attempt.status,
+				    &spin->attempts[n].spins, &spin->attempts[n].delays);
 		spin->attempts[n].lock = attempt.lock_at;
 		spin->attempts[n].status = attempt.status_at;
 		spin->attempt_count++;
@@ -83,30 +164,32 @@ static bool test_sleep(struct function *function, struct state *state, void *con
 {
 	struct machine *machine = &function->machine;
 	struct sleeper *sleeper = context;
-	struct spin_plan *spin = sleeper->spin;
+	struct spin_sleep *sleep = sleeper->sleep;
 
 	sleeper->state = *state;
-	spin->sleep_status =
-		locate(machine, state, value_entry(&machine->terms, REG_ARG0), REGS_ALL);
-	spin->sleep_return_address = locate(machine, state, machine->stack, REGS_PRESERVED);
-	spin->sleep_return_address.rule.flags |= ONCPU_RULE_LOAD;
-	return spin->sleep_status.known && state->places[REG_STACK].term == machine->stack.term;
+	sleep->status = locate(machine, state, value_entry(&machine->terms, REG_ARG0), REGS_ALL);
+	sleep->return_address = return_address_in(machine, state);
+	return sleep->status.known && state->places[REG_STACK].term == machine->stack.term;
 }
 
-static const char *plan_delay(struct sleeper *sleeper)
+/* Adds a function's sleep to the plan, if it has one. */
+static const char *plan_delay(struct sleeper *sleeper, struct spin_plan *spin)
 {
 	const struct code *code = &sleeper->function->code;
 	int call = first_call(code, ROUTINE_SLEEP, NO_NODE);
-	struct probe_wish wish = { call, NO_NODE, .no_idle_hits = true, test_sleep, sleeper };
+	struct probe_wish wish = { call, NO_NODE, .test = test_sleep, .context = sleeper };
 
-	if (call == NO_NODE || first_call(code, ROUTINE_SLEEP, call) != NO_NODE)
-		return "perform_spin_delay does not call pg_usleep in exactly one place";
-	if (probe_before(sleeper->function, &wish, &sleeper->spin->sleep) != call)
+	if (call == NO_NODE)
+		return NULL;
+	if (first_call(code, ROUTINE_SLEEP, call) != NO_NODE)
+		return "perform_spin_delay sleeps in several places";
+	sleeper->sleep = &spin->sleeps[spin->sleep_count++];
+	if (probe_before(sleeper->function, &wish, &sleeper->sleep->point) != call)
 		return "perform_spin_delay's state is out of reach as it sleeps";
 	return NULL;
 }
 
-/* The first byte or 32-bit word outside the frame that a loop reads after its delay. */
+/* The first word, outside the frame and the globals, that a loop reads after its delay. */
 static struct value word_spun_on(struct function *function, int call, struct state state)
 {
 	const struct code *code = &function->code;
@@ -121,7 +204,7 @@ static struct value word_spun_on(struct function *function, int call, struct sta
 		if (insn->op == OP_CALL && node != call)
 			return insn->routine == ROUTINE_OTHER ? state.places[REG_ARG0]
 							      : VALUE_UNKNOWN;
-		if (operand && operand->size <= sizeof(int32_t)) {
+		if (operand && !operand->in_image) {
 			struct value address = machine_address(machine, &state, operand);
 
 			if (address.term != machine->stack.term)
@@ -166,17 +249,19 @@ static void describe_caller(struct function *function, int call, struct sleeper 
 	word = caller->in_s_lock ? value_entry(&machine->terms, REG_ARG0)
 				 : word_spun_on(function, call, state);
 	caller->lock_at_call = locate(machine, &state, word, REGS_PRESERVED);
+	caller->status_at_call = locate(machine, &state, state.places[REG_ARG0], REGS_PRESERVED);
 	caller->lock = restate(sleeper, caller->lock_at_call);
 }
 
-static const char *list_callers(struct program *program, struct sleeper *sleeper, uint64_t s_lock)
+/* `sleeper` is where a call of `callee` comes to sleep. */
+static const char *list_callers(struct program *program, uint64_t callee, struct sleeper *sleeper,
+				uint64_t s_lock, struct spin_plan *spin)
 {
 	uint64_t hits[PLAN_MAX_SPIN_CALLERS];
-	size_t count = calls_scan(program->image, "perform_spin_delay", hits, ARRAY_SIZE(hits));
-	struct spin_plan *spin = sleeper->spin;
+	size_t count = calls_scan_address(program->image, callee, hits, ARRAY_SIZE(hits));
 	const char *problem = NULL;
 
-	if (count > ARRAY_SIZE(hits))
+	if (count > ARRAY_SIZE(hits) - spin->caller_count)
 		return "perform_spin_delay is called from too many places";
 	for (size_t i = 0; i < count; i++) {
 		struct function *function = function_at(program, hits[i]);
@@ -185,11 +270,13 @@ static const char *list_callers(struct program *program, struct sleeper *sleeper
 		/* pg_oncpu rewrites what is listed, so a mere resemblance must not be. */
 		if (call != NO_NODE &&
 		    insn_calls(&function->code.insns[call], ROUTINE_SPIN_DELAY) &&
-		    function->code.insns[call].target &&
+		    function->code.insns[call].target == callee &&
 		    insn_end(&function->code.insns[call]) == hits[i] + 1) {
 			struct spin_caller *caller = &spin->callers[spin->caller_count++];
 
 			caller->return_address = hits[i] + 1;
+			caller->callee = callee;
+			caller->counts_inline = callee == program->delay_part;
 			caller->in_s_lock = function->code.insns[0].address == s_lock;
 			describe_caller(function, call, sleeper, caller);
 			if (caller->in_s_lock && !caller->lock.known)
@@ -200,21 +287,43 @@ static const char *list_callers(struct program *program, struct sleeper *sleeper
 	return problem;
 }
 
+static const char *plan_delays(struct program *program, struct sleeper *whole, struct sleeper *part,
+			       uint64_t s_lock, struct spin_plan *spin)
+{
+	const char *problem = plan_delay(whole, spin);
+
+	if (!problem && part->function)
+		problem = plan_delay(part, spin);
+	if (problem)
+		return problem;
+	if (!spin->sleep_count)
+		return "no sleep was found in perform_spin_delay";
+	/* If the whole does not sleep itself, it jumps to the part with the registers it was given.
+	 */
+	problem = list_callers(program, whole->function->code.insns[0].address,
+			       whole->sleep ? whole : part, s_lock, spin);
+	if (problem || !part->sleep)
+		return problem;
+	return list_callers(program, program->delay_part, part, s_lock, spin);
+}
+
 const char *plan_spin(struct program *program, struct spin_plan *spin)
 {
-	struct sleeper sleeper = { function_named(program, "perform_spin_delay"), .spin = spin };
+	struct sleeper whole = { .function = function_named(program, "perform_spin_delay") };
+	struct sleeper part = { 0 };
 	struct function *s_lock = function_named(program, "s_lock");
 	const char *problem;
 
-	if (s_lock && sleeper.function)
+	if (program->delay_part)
+		part.function = function_at(program, program->delay_part);
+	if (s_lock && whole.function)
 		problem = plan_s_lock(s_lock, spin);
 	else
 		problem = "s_lock or perform_spin_delay is not exported, or is not understood";
 	if (!problem)
-		problem = plan_delay(&sleeper);
-	if (!problem)
-		problem = list_callers(program, &sleeper, s_lock->code.insns[0].address);
-	function_free(sleeper.function);
+		problem = plan_delays(program, &whole, &part, s_lock->code.insns[0].address, spin);
+	function_free(whole.function);
+	function_free(part.function);
 	function_free(s_lock);
 	return problem;
 }

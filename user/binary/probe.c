@@ -7,10 +7,9 @@
 
 #define MAX_CANDIDATES 64
 
-/* The way through a candidate: by one of its edges, or by any. */
+/* The way through a candidate instruction to the target. */
 struct passage {
 	int node;
-	const struct edge *edge;
 	int target;
 };
 
@@ -19,22 +18,12 @@ struct probe_point probe_at(const struct insn *insn)
 	return (struct probe_point){ .address = insn->address, .emulated = insn->emulated };
 }
 
-bool probe_on_edge(const struct code *code, const struct edge *edge, struct probe_point *point)
-{
-	const struct insn *insn = &code->insns[edge->from];
-
-	*point = probe_at(insn);
-	return insn->op == OP_BRANCH && insn->can_probe &&
-	       condition_flags(insn->condition ^ !edge->taken, &point->flags_mask,
-			       &point->flags_value);
-}
-
 static bool avoids_passage(const struct code *code, const struct edge *edge, const void *context)
 {
 	const struct passage *passage = context;
 
 	(void)code;
-	return passage->edge ? edge != passage->edge : edge->from != passage->node;
+	return edge->from != passage->node;
 }
 
 static bool stops_at_target(const struct code *code, const struct edge *edge, const void *context)
@@ -59,10 +48,8 @@ static bool is_enough(const struct code *code, const struct passage *passage, bo
 {
 	memset(reached, 0, code->count);
 	for (const struct edge *edge = edges_begin(code, passage->node);
-	     edge < edges_end(code, passage->node); edge++) {
-		if (!passage->edge || edge == passage->edge)
-			code_reach(code, edge->to, stops_at_target, passage, reached);
-	}
+	     edge < edges_end(code, passage->node); edge++)
+		code_reach(code, edge->to, stops_at_target, passage, reached);
 	for (int node = 0; node < code->count; node++) {
 		if (reached[node] && node != passage->target &&
 		    (node == passage->node || code->nodes[node].leaves ||
@@ -75,23 +62,13 @@ static bool is_enough(const struct code *code, const struct passage *passage, bo
 static bool counts_once(const struct code *code, const struct probe_wish *wish, int node,
 			bool *reached, struct probe_point *point)
 {
-	struct passage passage = { node, NULL, wish->target };
+	struct passage passage = { node, wish->target };
 
 	*point = probe_at(&code->insns[node]);
 	if (node == wish->target)
 		return !wish->before_target;
-	if (!code->nodes[node].leaves && is_enough(code, &passage, reached))
-		return is_needed(code, &passage, wish->again, reached);
-	if (wish->no_idle_hits)
-		return false;
-	for (passage.edge = edges_begin(code, node); passage.edge < edges_end(code, node);
-	     passage.edge++) {
-		if (probe_on_edge(code, passage.edge, point) &&
-		    is_enough(code, &passage, reached) &&
-		    is_needed(code, &passage, wish->again, reached))
-			return true;
-	}
-	return false;
+	return !code->nodes[node].leaves && is_enough(code, &passage, reached) &&
+	       is_needed(code, &passage, wish->again, reached);
 }
 
 /* The target and the instructions that lead to it, nearest first. */

@@ -13,7 +13,6 @@ struct probe_wish {
 	int target;	    /* the probe is to count once each time that control comes here, */
 	int again;	    /* as it may do again from this instruction; else NO_NODE */
 	bool before_target; /* never on the target itself */
-	bool no_idle_hits;  /* every hit must count, since even one that does not costs a trap */
 	probe_test test;
 	void *context;
 };
@@ -25,14 +24,10 @@ int probe_before(struct function *function, const struct probe_wish *wish,
 /* An instruction that runs once a call, before the argument registers in the mask change. */
 int probe_entry(struct function *function, unsigned int arguments, struct probe_point *point);
 
-/* Every hit counts. */
 struct probe_point probe_at(const struct insn *insn);
-
-/* A hit counts if a branch is about to take this edge. False if the flags cannot tell. */
-bool probe_on_edge(const struct code *code, const struct edge *edge, struct probe_point *point);
 
 /* These return the problem, or NULL. */
 const char *plan_spin(struct program *program, struct spin_plan *spin);
-const char *plan_sleeps(struct program *program, enum sleep_kind kind, struct probe_plan *plan);
+const char *plan_sleeps(struct program *program, struct sleep_plan *sleeps);
 
 #endif

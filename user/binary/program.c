@@ -13,6 +13,7 @@
 #define DECODE_WORK 16
 #define SYMBOLS_PER_UNIT 16
 
+#define MAX_PART_BYTES 1024
 #define MAX_RANGE_BYTES (256 * 1024)
 
 /* A larger callee is taken to return, and to use every register that the ABI lets it. */
@@ -25,7 +26,10 @@ static const struct {
 	{ "s_lock", ROUTINE_S_LOCK },
 	{ "perform_spin_delay", ROUTINE_SPIN_DELAY },
 	{ "PGSemaphoreLock", ROUTINE_SEMAPHORE },
+	{ "sem_wait", ROUTINE_SEM_WAIT },
 	{ "pg_usleep", ROUTINE_SLEEP },
+	{ "nanosleep", ROUTINE_SLEEP },
+	{ "select", ROUTINE_SLEEP },
 	{ "errstart", ROUTINE_REPORT_START },
 	{ "errstart_cold", ROUTINE_ERROR_START },
 	{ "errfinish", ROUTINE_REPORT_FINISH },
@@ -39,6 +43,91 @@ static const struct {
 };
 
 _Static_assert(ARRAY_SIZE(known) <= PROGRAM_MAX_ROUTINES, "no room for every routine");
+
+/* Decodes a small function, with its callees named. The caller frees the result. */
+static struct insn *small_function_decode(struct program *program, uint64_t address, size_t *count)
+{
+	struct insn *insns = NULL;
+	struct symbol range;
+
+	*count = 0;
+	if (!address || !image_function_at(program->image, address, &range) ||
+	    range.address != address || range.size > MAX_PART_BYTES ||
+	    !program_decode(program, range, &insns, count))
+		*count = 0;
+	for (size_t i = 0; i < *count; i++)
+		if (insns[i].op == OP_CALL)
+			program_name_callee(program, &insns[i]);
+	return insns;
+}
+
+static bool is_unknown_call(const struct insn *insn)
+{
+	return insn->op == OP_CALL && insn->routine == ROUTINE_OTHER && insn->target;
+}
+
+static bool writes_outside_frame(const struct insn *insn)
+{
+	return insn->to.kind == OPERAND_MEMORY && insn->to.base != REG_STACK &&
+	       insn->to.base != REG_FRAME;
+}
+
+/* With `only`, it must also change nothing, which tells pg_usleep from the loop's part. */
+static bool calls_sleep(struct program *program, uint64_t function, bool only)
+{
+	size_t count;
+	struct insn *insns = small_function_decode(program, function, &count);
+	bool sleeps = false, writes = false;
+
+	for (size_t i = 0; i < count; i++) {
+		sleeps |= insns[i].op == OP_CALL && insns[i].routine == ROUTINE_SLEEP;
+		writes |= writes_outside_frame(&insns[i]);
+	}
+	free(insns);
+	return sleeps && !(only && writes);
+}
+
+static uint64_t sleeping_callee(struct program *program, uint64_t function)
+{
+	size_t count;
+	struct insn *insns = small_function_decode(program, function, &count);
+	uint64_t found = 0;
+
+	for (size_t i = 0; i < count && !found; i++)
+		if (is_unknown_call(&insns[i]) && calls_sleep(program, insns[i].target, true))
+			found = insns[i].target;
+	free(insns);
+	return found;
+}
+
+/*
+ * Link-time optimisation inlines the start of a function and calls the rest, which has no name in a
+ * stripped file. The parts that matter are known by this: s_lock calls nothing else that sleeps.
+ */
+static void find_parts(struct program *program)
+{
+	struct symbol s_lock = { 0 }, delay = { 0 };
+	struct insn *insns;
+	size_t count;
+
+	image_export(program->image, "s_lock", &s_lock);
+	image_export(program->image, "perform_spin_delay", &delay);
+	program->sleep_part = sleeping_callee(program, delay.address);
+	insns = small_function_decode(program, s_lock.address, &count);
+	for (size_t i = 0; i < count && !program->delay_part; i++) {
+		uint64_t inner;
+
+		if (!is_unknown_call(&insns[i]))
+			continue;
+		inner = sleeping_callee(program, insns[i].target);
+		if (inner)
+			program->sleep_part = inner;
+		if (inner || calls_sleep(program, insns[i].target, false))
+			program->delay_part = insns[i].target;
+	}
+	free(insns);
+	memset(program->callees, 0, sizeof(program->callees));
+}
 
 struct program *program_open(const struct image *image)
 {
@@ -59,6 +148,7 @@ struct program *program_open(const struct image *image)
 		if (image_export(image, known[i].name, &symbol))
 			program->routines[i] = symbol.address;
 	}
+	find_parts(program);
 	return program;
 }
 
@@ -92,6 +182,20 @@ bool program_decode(struct program *program, struct symbol range, struct insn **
 		       array_append(*insns, *count, insn);
 	free(bytes);
 	return good;
+}
+
+bool program_insn_around(struct program *program, uint64_t address, struct insn *insn)
+{
+	struct symbol function;
+
+	if (!image_function_at(program->image, address, &function))
+		return false;
+	for (uint64_t at = function.address; at <= address; at += insn->size)
+		if (!program_spend(program, DECODE_WORK) || !program_insn(program, at, insn))
+			return false;
+	if (insn->op == OP_CALL || insn->op == OP_JUMP)
+		program_name_callee(program, insn);
+	return true;
 }
 
 uint64_t program_slot(const struct program *program, const struct insn *insn)
@@ -180,6 +284,10 @@ static struct callee *callee_find(struct program *program, uint64_t address, boo
 		if (import ? !strcmp(import, known[i].name) : program->routines[i] == address)
 			callee->routine = known[i].routine;
 	}
+	if (address == program->sleep_part)
+		callee->routine = ROUTINE_SLEEP;
+	if (address == program->delay_part)
+		callee->routine = ROUTINE_SPIN_DELAY;
 	callee->inspected = slot;
 	if (!slot)
 		inspect(program, callee, true);

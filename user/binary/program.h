@@ -8,7 +8,7 @@
 #include "binary/frames.h"
 #include "binary/insn.h"
 
-#define PROGRAM_MAX_ROUTINES 16
+#define PROGRAM_MAX_ROUTINES 24
 #define PROGRAM_CALLEES 2048
 
 struct callee {
@@ -25,6 +25,8 @@ struct program {
 	struct decoder *decoder;
 	Dwarf_CFI *unwind; /* may be NULL */
 	uint64_t routines[PROGRAM_MAX_ROUTINES];
+	/* What the compiler has split from perform_spin_delay and from pg_usleep, or 0. */
+	uint64_t delay_part, sleep_part;
 	struct callee callees[PROGRAM_CALLEES]; /* a cache */
 	int64_t budget; /* units of work left, so that no file can keep us busy for long */
 };
@@ -41,6 +43,9 @@ static inline bool program_spend(struct program *program, int64_t work)
 
 /* Decodes one instruction. */
 bool program_insn(struct program *program, uint64_t address, struct insn *insn);
+
+/* The one that covers an address, found from the start of its function, with its callee named. */
+bool program_insn_around(struct program *program, uint64_t address, struct insn *insn);
 
 /* Decodes a range and appends it to an array_append() array. */
 bool program_decode(struct program *program, struct symbol range, struct insn **insns,

@@ -70,6 +70,7 @@ static bool add_sections(struct builder *builder, const struct code *code,
 	return true;
 }
 
+/* Of a string that is too long it keeps the end, which in a path is the name of the file. */
 static void read_string(const struct machine *machine, struct value address, char *text,
 			size_t size)
 {
@@ -77,9 +78,10 @@ static void read_string(const struct machine *machine, struct value address, cha
 	const uint8_t *bytes = address.term == machine->bias
 				       ? image_bytes(machine->image, address.offset, &available)
 				       : NULL;
+	size_t length = bytes ? strnlen((const char *)bytes, available) : 0;
 
-	if (bytes)
-		memcpy(text, bytes, strnlen((const char *)bytes, MIN(available, size - 1)));
+	if (length)
+		memcpy(text, bytes + length - MIN(length, size - 1), MIN(length, size - 1));
 }
 
 static void name_site(struct function *function, int node, struct section_site *site)

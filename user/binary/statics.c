@@ -9,6 +9,8 @@
 #include "binary/program.h"
 
 #define MAX_STEPS 200
+#define MAX_INTS 8
+#define PINNED_BUFFER_BYTES 16
 #define MAX_TRANCHES 1024
 #define WAIT_CLASS_LWLOCK 0x01000000
 
@@ -16,6 +18,8 @@
 struct reads {
 	uint64_t global_int;
 	uint64_t global_word;
+	uint64_t ints[MAX_INTS]; /* the first and those after it */
+	size_t int_count;
 };
 
 struct run {
@@ -38,6 +42,8 @@ static void note_read(struct run *run, const struct insn *insn, struct reads *re
 		return;
 	if (operand->size == sizeof(int32_t) && !reads->global_int)
 		reads->global_int = address.offset;
+	if (operand->size == sizeof(int32_t) && reads->int_count < MAX_INTS)
+		reads->ints[reads->int_count++] = address.offset;
 	if (operand->size == WORD_BYTES && !reads->global_word)
 		reads->global_word = address.offset;
 }
@@ -67,6 +73,9 @@ static int decide(struct run *run, enum condition condition)
 		break;
 	case IF_GREATER:
 		holds = left > right;
+		break;
+	case IF_NEGATIVE:
+		holds = left - right < 0;
 		break;
 	default:
 		return -1;
@@ -101,13 +110,13 @@ static void follow(struct run *run, uint64_t address, struct reads *reads)
 }
 
 static struct reads observe(struct program *program, uint64_t function, int32_t first,
-			    int32_t second)
+			    int32_t second, int32_t global_int)
 {
 	struct run run = { .program = program };
 	struct reads reads = { 0 };
 
 	if (machine_init(&run.machine, program->image, &run.state) && function) {
-		run.machine.global_int = value_number(1);
+		run.machine.global_int = value_number(global_int);
 		run.state.places[REG_ARG0] = value_number(first);
 		run.state.places[REG_ARG1] = value_number(second);
 		follow(&run, function, &reads);
@@ -126,7 +135,7 @@ static struct symbol exported(const struct program *program, const char *name)
 
 static struct reads observe_named(struct program *program, const char *name)
 {
-	return observe(program, exported(program, name).address, 0, 0);
+	return observe(program, exported(program, name).address, 0, 0, 1);
 }
 
 static void find_tranches(struct program *program, struct statics *statics)
@@ -138,7 +147,7 @@ static void find_tranches(struct program *program, struct statics *statics)
 
 	statics->individual_lwlock_names = individual.address;
 	for (uint32_t id = first; id < MAX_TRANCHES; id++) {
-		struct reads reads = observe(program, function, WAIT_CLASS_LWLOCK, (int32_t)id);
+		struct reads reads = observe(program, function, WAIT_CLASS_LWLOCK, (int32_t)id, 1);
 
 		if (id == first)
 			builtin = reads.global_word;
@@ -153,6 +162,19 @@ static void find_tranches(struct program *program, struct statics *statics)
 		    reads.global_int)
 			return;
 	}
+}
+
+/* A static variable says which element of the array was used last, and that one is read first. */
+static uint64_t find_pinned_buffers(struct program *program)
+{
+	uint64_t function = exported(program, "BufferIsLockedByMe").address;
+	struct reads one = observe(program, function, 1, 0, 1);
+	struct reads two = observe(program, function, 1, 0, 2);
+
+	for (size_t i = 0; i < one.int_count && i < two.int_count; i++)
+		if (two.ints[i] - one.ints[i] == PINNED_BUFFER_BYTES)
+			return one.ints[i] - PINNED_BUFFER_BYTES;
+	return 0;
 }
 
 void statics_find(const struct image *image, struct statics *statics)
@@ -173,5 +195,6 @@ void statics_find(const struct image *image, struct statics *statics)
 	statics->next_local_transaction_id =
 		observe_named(program, "GetNextLocalTransactionId").global_int;
 	statics->shared_buffer_table = observe_named(program, "BufTableHashCode").global_word;
+	statics->pinned_buffers = find_pinned_buffers(program);
 	program_close(program);
 }

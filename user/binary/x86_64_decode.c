@@ -7,9 +7,6 @@
 #include "binary/insn.h"
 #include "common/util.h"
 
-#define FLAG_CARRY 0x01
-#define FLAG_ZERO 0x40
-
 struct decoder {
 	csh handle;
 	cs_insn *insn;
@@ -173,8 +170,8 @@ static void decode_inspection(struct insn *insn)
 static bool decode_control(const cs_insn *raw, struct insn *insn)
 {
 	static const uint8_t conditions[16] = {
-		IF_OTHER,     IF_NOT_OTHER, IF_BELOW,	    IF_NOT_BELOW, IF_EQUAL, IF_NOT_EQUAL,
-		IF_NOT_ABOVE, IF_ABOVE,	    IF_OTHER,	    IF_NOT_OTHER, IF_OTHER, IF_NOT_OTHER,
+		IF_OTHER,     IF_NOT_OTHER, IF_BELOW,	    IF_NOT_BELOW,    IF_EQUAL, IF_NOT_EQUAL,
+		IF_NOT_ABOVE, IF_ABOVE,	    IF_NEGATIVE,    IF_NOT_NEGATIVE, IF_OTHER, IF_NOT_OTHER,
 		IF_LESS,      IF_NOT_LESS,  IF_NOT_GREATER, IF_GREATER,
 	};
 	const uint8_t *opcode = raw->detail->x86.opcode;
@@ -403,26 +400,5 @@ bool insn_decode(struct decoder *decoder, const uint8_t *bytes, size_t size, uin
 	/* A one-byte nop is emulated too, but it may be a USDT probe's, so we leave it alone. */
 	if (!kernel_accepts(raw, insn) || (insn->op == OP_NOP && insn->size == 1))
 		insn->can_probe = insn->emulated = false;
-	return true;
-}
-
-bool condition_flags(enum condition condition, uint32_t *mask, uint32_t *value)
-{
-	switch (condition) {
-	case IF_EQUAL:
-	case IF_NOT_EQUAL:
-		*mask = FLAG_ZERO;
-		break;
-	case IF_BELOW:
-	case IF_NOT_BELOW:
-		*mask = FLAG_CARRY;
-		break;
-	case IF_ABOVE:
-		*mask = FLAG_CARRY | FLAG_ZERO;
-		break;
-	default:
-		return false;
-	}
-	*value = condition == IF_EQUAL || condition == IF_BELOW ? *mask : 0;
 	return true;
 }

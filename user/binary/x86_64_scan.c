@@ -163,3 +163,14 @@ size_t calls_scan(const struct image *image, const char *name, uint64_t *hits, s
 	array_sort(hits, MIN(scan.count, capacity), sizeof(*hits));
 	return scan.count;
 }
+
+size_t calls_scan_address(const struct image *image, uint64_t function, uint64_t *hits,
+			  size_t capacity)
+{
+	struct scan scan = { .image = image, .hits = hits, .capacity = capacity };
+
+	add_target(&scan, function);
+	scan_code(&scan, call_patterns, ARRAY_SIZE(call_patterns) - 1);
+	array_sort(hits, MIN(scan.count, capacity), sizeof(*hits));
+	return scan.count;
+}

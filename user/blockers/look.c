@@ -221,15 +221,17 @@ static bool standoff_settle(struct standoff *lock, const struct blockers *before
 	return lock->waiters.count || (lock->key.kind == LOCK_SPINLOCK && has_absent_holder(lock));
 }
 
-static const char *wait_type(const struct server_proc *proc)
+static const char *wait_type(const struct server *server, const struct server_proc *proc)
 {
 	/* By the top byte of a wait event. */
 	static const char *const types[] = { NULL,	  "LWLock",   NULL,	"Lock",
 					     "BufferPin", "Activity", "Client", "Extension",
 					     "IPC",	  "Timeout",  "IO" };
+	uint32_t class = proc ? proc->wait_event >> 24 : WAIT_CLASS_NONE;
 
-	return proc && proc->wait_event >> 24 < ARRAY_SIZE(types) ? types[proc->wait_event >> 24]
-								  : NULL;
+	if (class == WAIT_CLASS_BUFFER && server_facts(server)->own_content_locks)
+		return "Buffer";
+	return class < ARRAY_SIZE(types) ? types[class] : NULL;
 }
 
 static void backend_identify(const struct server *server, struct backend *backend)
@@ -240,7 +242,7 @@ static void backend_identify(const struct server *server, struct backend *backen
 	if (backend->identified)
 		return;
 	backend->identified = true;
-	backend->wait_type = wait_type(backend->proc);
+	backend->wait_type = wait_type(server, backend->proc);
 	if (!server_read_identity(server, backend->task.pid, &backend->identity))
 		backend->identity = (struct backend_identity){ 0 };
 	if (backend->waits_for ||
@@ -309,7 +311,8 @@ static int look_until_sure(struct look *look, struct error *error)
 static void note_lacks(struct conditions *conditions, const struct server *server,
 		       const char *spin_problem)
 {
-	static const enum server_check needed[] = { CHECK_PROCS, CHECK_HELD_LWLOCKS,
+	static const enum server_check needed[] = { CHECK_VERSION,	 CHECK_PROCS,
+						    CHECK_HELD_LWLOCKS,	 CHECK_PINNED_BUFFERS,
 						    CHECK_BACKEND_ENTRY, CHECK_TRANCHE_NAMES };
 
 	for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
@@ -334,12 +337,16 @@ int blockers_find(const struct cluster *cluster, struct blockers *blockers, stru
 		return -1;
 	plan_build(cluster->image, &plan);
 	look.spin = plan.spin_problem ? NULL : &plan.spin;
+	if (cluster->major >= FIRST_MAJOR_WITHOUT_SITES)
+		look.symbols = symbols_open(cluster, spaces.server);
 	result = look_until_sure(&look, error);
 	if (!result && !blockers->backend_count)
 		result = error_set(error, "the server (pid %d) has exited", cluster->pid);
 	blockers->cluster = cluster;
 	note_lacks(&blockers->context.conditions, spaces.server, plan.spin_problem);
 	blockers_link(blockers);
+	if (look.symbols)
+		symbols_close(look.symbols);
 	spaces_close(&spaces);
 	server_close(spaces.server);
 	return result;

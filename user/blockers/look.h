@@ -5,10 +5,12 @@
 
 #include "binary/plan.h"
 #include "blockers/blockers.h"
+#include "symbols/symbols.h"
 
 struct look {
 	struct spaces *spaces;
 	const struct spin_plan *spin; /* NULL if there is none */
+	struct symbols *symbols;      /* NULL unless spinlocks' sites are named by them */
 	struct blockers *found;
 };
 

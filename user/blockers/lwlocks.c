@@ -6,11 +6,6 @@
 #include "common/util.h"
 #include "trace/naming.h"
 
-/* MAX_SIMUL_LWLOCKS */
-#define MOST_HELD 200
-
-#define WAIT_CLASS_LWLOCK 0x01000000U
-
 /* From the futex call up to LWLockAcquire takes under half of this. */
 #define STACK_WORDS 96
 
@@ -52,7 +47,7 @@ static bool is_proc(const struct blockers *found, int32_t number)
 
 static bool sleeps_on_tranche(const struct server_proc *proc, uint16_t tranche)
 {
-	return proc->wait_event == (WAIT_CLASS_LWLOCK | tranche);
+	return proc->awaited_tranche == tranche;
 }
 
 /* Whether the list that a lock heads is whole, is of its tranche, and has `member` on it. */
@@ -74,7 +69,7 @@ static bool list_has(const struct blockers *found, const struct lwlock_state *lo
 
 static void add_waiter(struct lwlock_search *search, struct standoff *lock, int32_t number)
 {
-	enum wait_mode mode = MIN(search->look->found->procs[number].lwlock_mode, MODE_UNKNOWN);
+	enum wait_mode mode = search->look->found->procs[number].lwlock_mode;
 
 	if (search->by_proc[number] && !search->listed[number])
 		party_add(&lock->waiters, search->by_proc[number], 0, mode);
@@ -89,21 +84,25 @@ static void find_lock_of(struct lwlock_search *search, int32_t member)
 	size_t count = pointers_near(look, backend, words);
 	pid_t pid = backend->task.pid;
 
-	for (const uint64_t *word = words; word < words + count; word++) {
+	/* The pointer is to the lock or to its state. */
+	for (size_t i = 0; i < 2 * count; i++) {
+		uint64_t address = words[i / 2] - i % 2 * offsetof(struct pg_lwlock, state);
 		struct standoff *lock;
 		struct lwlock_state raw;
 		struct lock_key key;
 		struct place place;
 
-		if (!lwlock_read(look, pid, *word, &raw) || !list_has(look->found, &raw, member))
+		if (backend->proc->awaited_tranche == CONTENT_LOCK_TRANCHE)
+			address = server_content_lock_near(search->server, address);
+		if (!lwlock_read(look, pid, address, &raw) || !list_has(look->found, &raw, member))
 			continue;
-		place = space_place(look->spaces, pid, *word);
-		name_lwlock(search->server, LOCK_LWLOCK, *word, raw.tranche, pid, &key);
-		server_read_page(search->server, *word, &key.page);
+		place = space_place(look->spaces, pid, address);
+		name_lwlock(search->server, LOCK_LWLOCK, address, raw.tranche, pid, &key);
+		server_read_page(search->server, address, &key.page);
 		lock = standoff_find(look->found, LOCK_LWLOCK, place)
 			       ?: standoff_add(look->found, &key, place);
 		lock->witness = pid;
-		lock->key.address = *word;
+		lock->key.address = address;
 		for (int32_t n = raw.first_waiter; n >= 0; n = look->found->procs[n].next_waiter)
 			add_waiter(search, lock, n);
 		return;
@@ -114,7 +113,7 @@ static void find_lock_of(struct lwlock_search *search, int32_t member)
 static void add_unlisted(struct lwlock_search *search, int32_t number)
 {
 	struct blockers *found = search->look->found;
-	uint16_t tranche = found->procs[number].wait_event;
+	uint16_t tranche = found->procs[number].awaited_tranche;
 	struct place nowhere = { 0, tranche };
 	struct standoff *lock = standoff_find(found, LOCK_LWLOCK, nowhere);
 	struct lock_key key;
@@ -130,7 +129,7 @@ static void add_unlisted(struct lwlock_search *search, int32_t number)
 
 bool sleeps_for_lwlock(const struct server_proc *proc)
 {
-	return proc && proc->lwlock_waiting && sleeps_on_tranche(proc, proc->wait_event);
+	return proc && proc->lwlock_waiting && proc->awaited_tranche >= 0;
 }
 
 static bool is_unlisted_sleeper(const struct lwlock_search *search, int32_t number)
@@ -139,32 +138,18 @@ static bool is_unlisted_sleeper(const struct lwlock_search *search, int32_t numb
 	       sleeps_for_lwlock(search->by_proc[number]->proc);
 }
 
-static size_t held_read(const struct look *look, pid_t pid, struct pg_held_lwlock held[MOST_HELD])
-{
-	const struct server_facts *facts = server_facts(look->spaces->server);
-	uint32_t count;
-
-	if (!facts->held_lwlocks ||
-	    !space_read(look->spaces, pid, facts->num_held_lwlocks, &count, sizeof(count)) ||
-	    !count || count > MOST_HELD ||
-	    !space_read(look->spaces, pid, facts->held_lwlocks, held, count * sizeof(*held)))
-		return 0;
-	return count;
-}
-
 static void find_holds(struct look *look, struct backend *backend)
 {
-	struct pg_held_lwlock held[MOST_HELD];
+	struct held_lock held[MOST_HELD];
 	pid_t pid = backend->task.pid;
-	size_t count = held_read(look, pid, held);
+	size_t count = server_read_holds(look->spaces->server, pid, held);
 
 	for (size_t i = 0; i < count; i++) {
-		struct standoff *lock = standoff_find(look->found, LOCK_LWLOCK,
-						      space_place(look->spaces, pid, held[i].lock));
+		struct standoff *lock = standoff_find(
+			look->found, LOCK_LWLOCK, space_place(look->spaces, pid, held[i].address));
 
 		if (lock && lock->key.address && !party_find(&lock->holders, pid))
-			party_add(&lock->holders, backend, held[i].lock,
-				  held[i].mode == PG_LW_SHARED ? MODE_SHARED : MODE_EXCLUSIVE);
+			party_add(&lock->holders, backend, held[i].address, held[i].mode);
 	}
 }
 
@@ -255,11 +240,11 @@ void look_at_lwlocks(struct look *look)
 
 static bool still_holds(const struct look *look, const struct party *holder)
 {
-	struct pg_held_lwlock held[MOST_HELD];
-	size_t count = held_read(look, holder->backend->task.pid, held);
+	struct held_lock held[MOST_HELD];
+	size_t count = server_read_holds(look->spaces->server, holder->backend->task.pid, held);
 
 	for (size_t i = 0; i < count; i++)
-		if (held[i].lock == holder->address)
+		if (held[i].address == holder->address)
 			return true;
 	return false;
 }
@@ -272,7 +257,9 @@ static bool points_at(struct look *look, const struct backend *backend, const st
 	size_t count = MIN(pointers_near(look, backend, words), USER_REG_IP + stack_words);
 
 	for (size_t i = 0; i < count; i++) {
-		struct place place = space_place(look->spaces, backend->task.pid, words[i]);
+		uint64_t address =
+			server_content_lock_near(look->spaces->server, words[i]) ?: words[i];
+		struct place place = space_place(look->spaces, backend->task.pid, address);
 
 		if (place.object == lock->place.object &&
 		    place.offset - lock->place.offset <= offsetof(struct pg_lwlock, state))
@@ -360,6 +347,11 @@ static enum lock_status status_of(struct look *look, struct standoff *lock, size
 		lock->unseen_holders = 0;
 	if (lock->holders.count)
 		return STATUS_HELD;
+	/* A backend with many pins may have noted its hold where we do not look. */
+	if (lock->unseen_holders && raw.tranche == CONTENT_LOCK_TRANCHE) {
+		lock->unseen_holders = 0;
+		return STATUS_UNKNOWN;
+	}
 	return lock->unseen_holders ? STATUS_NO_HOLDER : STATUS_CHANGING;
 }
 
@@ -372,7 +364,7 @@ void lwlock_confirm(struct look *look, struct standoff *lock)
 	for_each_party(holder, lock->holders) {
 		if (!still_holds(look, holder))
 			continue;
-		shared += holder->mode == MODE_SHARED;
+		shared += holder->mode != MODE_EXCLUSIVE;
 		lock->holders.list[kept++] = *holder;
 	}
 	lock->holders.count = kept;

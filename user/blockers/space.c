@@ -29,9 +29,14 @@ struct process_maps {
 	UT_hash_handle hh;
 };
 
+/* Deriving a rule takes a millisecond, and a stack can lead anywhere. */
+#define MOST_DERIVED 256
+
 struct cached_rule {
 	uint64_t address;
 	Dwarf_Frame *frame;
+	bool is_derived;
+	struct frame_range derived; /* its `end` is 0 if that failed */
 	UT_hash_handle hh;
 };
 
@@ -151,7 +156,7 @@ struct module *space_module(struct spaces *spaces, pid_t pid, uint64_t address, 
 	return area->module;
 }
 
-Dwarf_Frame *module_rule(struct module *module, uint64_t address)
+static struct cached_rule *rule_find(struct module *module, uint64_t address)
 {
 	Dwarf_CFI *rules = image_rules(module->image);
 	struct cached_rule *rule;
@@ -164,7 +169,30 @@ Dwarf_Frame *module_rule(struct module *module, uint64_t address)
 			rule->frame = NULL;
 		HASH_ADD(hh, module->rules, address, sizeof(address), rule);
 	}
-	return rule->frame;
+	return rule;
+}
+
+Dwarf_Frame *module_rule(struct module *module, uint64_t address)
+{
+	return rule_find(module, address)->frame;
+}
+
+const struct frame_range *module_derived_rule(struct module *module, uint64_t address)
+{
+	struct cached_rule *rule = rule_find(module, address);
+	struct frame_table table;
+	struct error ignored;
+
+	if (!rule->is_derived && module->derived_count < MOST_DERIVED &&
+	    !frame_table_build(module->image, &address, 1, 0, &table, &ignored)) {
+		for (size_t i = 0; i < table.range_count; i++)
+			if (address >= table.ranges[i].start && address < table.ranges[i].end)
+				rule->derived = table.ranges[i];
+		frame_table_free(&table);
+		module->derived_count++;
+	}
+	rule->is_derived = true;
+	return rule->derived.end ? &rule->derived : NULL;
 }
 
 struct place space_place(struct spaces *spaces, pid_t pid, uint64_t address)

@@ -16,6 +16,7 @@ struct module {
 	struct image *image;
 	struct section_map sections;
 	struct cached_rule *rules;
+	size_t derived_count;
 	struct module *next;
 };
 
@@ -46,6 +47,9 @@ struct module *space_module(struct spaces *spaces, pid_t pid, uint64_t address, 
 
 /* The unwind rule for a link-time address, or NULL. The module keeps it. */
 Dwarf_Frame *module_rule(struct module *module, uint64_t address);
+
+/* Likewise for code that has no rule in its file, so that one is derived. */
+const struct frame_range *module_derived_rule(struct module *module, uint64_t address);
 
 struct place space_place(struct spaces *spaces, pid_t pid, uint64_t address);
 

@@ -125,6 +125,7 @@ static void add_holder(const struct call_stack *stack, uint64_t address, bool co
 		party_add(&lock->holders, stack->backend, address, MODE_EXCLUSIVE);
 }
 
+/* A loop keeps its SpinDelayStatus in its own frame. */
 static bool status_read(const struct call_stack *stack, size_t depth, uint64_t address,
 			struct pg_spin_status *status)
 {
@@ -138,18 +139,6 @@ static bool status_read(const struct call_stack *stack, size_t depth, uint64_t a
 	       status->cur_delay <= 2 * LONGEST_DELAY_US && status->file && status->function;
 }
 
-/*
- * A loop keeps its SpinDelayStatus in its own frame and passes it down, so a register of the callee
- * points at it. That also holds where an extension has replaced the callee.
- */
-static bool status_find(const struct call_stack *stack, size_t depth, struct pg_spin_status *status)
-{
-	for (int reg = 0; reg < USER_REG_IP; reg++)
-		if (status_read(stack, depth, stack->frames[depth - 1].regs[reg], status))
-			return true;
-	return false;
-}
-
 static void add_waiter(const struct call_stack *stack, const struct lock_key *key, int sleeps)
 {
 	struct standoff *lock = standoff_at(stack, key);
@@ -159,6 +148,12 @@ static void add_waiter(const struct call_stack *stack, const struct lock_key *ke
 		lock->status = STATUS_UNKNOWN;
 	else
 		lock->status = is_locked(stack, key->address) ? STATUS_NO_HOLDER : STATUS_FREE;
+}
+
+static void name_caller(const struct call_stack *stack, size_t depth, struct lock_key *key)
+{
+	name_site_by_caller(stack->look->symbols, stack->backend->task.pid,
+			    stack->frames[depth].regs[USER_REG_IP], key);
 }
 
 /* In perform_spin_delay, where a waiter spends nearly all of a long wait. */
@@ -173,15 +168,19 @@ static bool find_delayed_waiter(const struct call_stack *stack, size_t depth)
 	struct lock_key key;
 	uint64_t address;
 
-	if (!caller || !caller->lock_at_call.known || !status_find(stack, depth, &status))
+	if (!caller || !caller->lock_at_call.known || !caller->status_at_call.known)
+		return false;
+	address = rule_address(stack, &stack->frames[depth], &caller->status_at_call.rule);
+	if (!status_read(stack, depth, address, &status))
 		return false;
 	address = rule_address(stack, &stack->frames[depth], &caller->lock_at_call.rule);
 	server_read_constant(server, pid, status.function, function, sizeof(function));
 	if (caller->in_s_lock) {
 		name_address(server, LOCK_SPINLOCK, address, pid, &key);
 		memcpy(key.function, function, sizeof(function));
-		server_read_constant(server, pid, status.file, key.file, sizeof(key.file));
+		name_source_file(server, pid, status.file, key.file);
 		key.line = status.line;
+		name_caller(stack, depth + 1, &key);
 	} else if (strcmp(function, "LWLockWaitListLock") != 0) {
 		name_address(server, LOCK_BUFFER_HEADER, address, pid, &key);
 		server_read_page(server, address, &key.page);
@@ -218,6 +217,7 @@ static bool find_spinning_waiter(const struct call_stack *stack, size_t depth)
 	text_clean(key.function, sizeof(key.function), site->function, sizeof(site->function));
 	text_clean(key.file, sizeof(key.file), site->file, sizeof(site->file));
 	key.line = site->line;
+	name_caller(stack, depth, &key);
 	add_waiter(stack, &key, -1);
 	return true;
 }

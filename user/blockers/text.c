@@ -111,7 +111,7 @@ static void write_holders(FILE *out, const struct standoff *lock)
 			lock->unseen_holders);
 }
 
-static const char *absence(const struct standoff *lock)
+static const char *absence(const struct standoff *lock, bool lacks)
 {
 	if (lock->status == STATUS_NO_HOLDER && lock->key.kind == LOCK_SPINLOCK)
 		return "Locked, but no holder found: it was leaked, or is held in code that cannot be analysed.";
@@ -123,6 +123,8 @@ static const char *absence(const struct standoff *lock)
 		return "Changing hands: it is busy, not stuck. pgstall trace measures it.";
 	if (lock->key.kind != LOCK_LWLOCK)
 		return "Holder unknown: this kind of lock leaves no trace in the process that holds it.";
+	if (lock->key.page.relfilenode && !lacks)
+		return "Holder unknown: it has too many buffers pinned for its hold to be found, or has leaked the lock.";
 	return lock->key.address ? "Holder unknown: see what is unavailable, below."
 				 : "Holder unknown: these sleep on no wait list that can be found.";
 }
@@ -189,7 +191,8 @@ static void write_lock(FILE *out, const struct blockers *blockers, const struct 
 	if (lock->holders.count)
 		write_holders(out, lock);
 	else
-		write_wrapped(out, 2, "%s", absence(lock));
+		write_wrapped(out, 2, "%s",
+			      absence(lock, blockers->context.conditions.unavailable_count));
 	write_waiters(out, lock);
 	write_chain(out, lock);
 }

@@ -7,6 +7,7 @@
 
 #include <dwarf.h>
 
+#include "binary/x86_64.h"
 #include "common/util.h"
 
 #define PAGE_BYTES 4096
@@ -106,6 +107,30 @@ static bool restore(Dwarf_Frame *rule, int reg, const struct frame *frame, uint6
 	return evaluate(ops, count, frame, cfa, reader, value) && stack_read(reader, *value, value);
 }
 
+static bool step_by_derived_rule(const struct frame *frame, struct stack_reader *reader,
+				 struct frame *caller)
+{
+	const struct frame_range *rule = module_derived_rule(frame->module, frame_address(frame));
+	const int16_t *saved;
+	uint64_t cfa;
+
+	if (!rule)
+		return false;
+	cfa = frame->regs[rule->cfa_register] + rule->cfa_offset;
+	memcpy(caller->regs, frame->regs, sizeof(frame->regs));
+	caller->regs[USER_REG_SP] = cfa;
+	caller->interrupted = false;
+	saved = rule->saved;
+	for (int reg = 0; reg < REG_COUNT; reg++) {
+		if (reg == REG_STACK || !(REGS_PRESERVED >> reg & 1))
+			continue;
+		if (*saved && !stack_read(reader, cfa + *saved, &caller->regs[reg]))
+			return false;
+		saved++;
+	}
+	return stack_read(reader, cfa - WORD_BYTES, &caller->regs[USER_REG_IP]);
+}
+
 static bool step(const struct frame *frame, struct stack_reader *reader, struct frame *caller)
 {
 	/* A call that never returns may be the last instruction of its function. */
@@ -114,7 +139,9 @@ static bool step(const struct frame *frame, struct stack_reader *reader, struct 
 	uint64_t cfa;
 	size_t count;
 
-	if (!rule || dwarf_frame_info(rule, NULL, NULL, &caller->interrupted) != USER_REG_IP ||
+	if (!rule)
+		return step_by_derived_rule(frame, reader, caller);
+	if (dwarf_frame_info(rule, NULL, NULL, &caller->interrupted) != USER_REG_IP ||
 	    dwarf_frame_cfa(rule, &ops, &count) || !evaluate(ops, count, frame, 0, reader, &cfa))
 		return false;
 	caller->regs[USER_REG_SP] = cfa;

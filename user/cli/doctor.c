@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* pgstall doctor: tries each thing that tracing needs, for real, and says how it went. */
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -33,7 +34,8 @@ static const struct option options[] = { TARGET_OPTIONS, { 0 } };
 static const struct command_syntax syntax = {
 	.help = "Usage: pgstall doctor [OPTIONS]\n\n"
 		"Says what works on this host and server, and the remedy for what does not.\n"
-		"It attaches the probes for a moment. Exit status 1 means that trace would fail.\n\n" TARGET_HELP,
+		"It attaches the probes for a moment, and compares them with the server's own\n"
+		"account of who waits. Exit status 1 means that trace would fail or miss waits.\n\n" TARGET_HELP,
 	.short_options = TARGET_SHORT_OPTIONS,
 	.options = options,
 	.take = take_option,
@@ -70,6 +72,8 @@ static void explain_tracer(const struct tracer *tracer)
 
 	finding("ok", "probes load and attach; their floor is %s",
 		format_ns((double)conditions->floor_ns).text);
+	if (tracer_exact_waits_problem(tracer))
+		finding("n/a", "--waits exact: %s", tracer_exact_waits_problem(tracer));
 	if (conditions->has_acquires)
 		finding("ok", "LWLock acquisitions can be counted");
 	if (conditions->has_lookups)
@@ -89,10 +93,41 @@ static void explain_tracer(const struct tracer *tracer)
 			conditions->unavailable[i].reason);
 }
 
+static int explain_cross_check(struct tracer *tracer, struct error *error)
+{
+	struct cross_check check;
+
+	if (tracer_cross_check(tracer, &check, error))
+		return -1;
+	if (check.missed)
+		return error_set(
+			error,
+			"pid %d slept for %s, and no probe reported it (%zu of %zu sightings); "
+			"reports on this build would miss such waits, so please report it",
+			check.missed_pid, check.missed_lock, check.missed, check.sleepers);
+	if (check.impossible)
+		return error_set(
+			error,
+			"the probes read %" PRIu64 " values that cannot be true; "
+			"reports on this build would show them as n/a, so please report it",
+			check.impossible);
+	if (!check.possible)
+		finding("n/a", "a check of the probes: the server's process array cannot be read");
+	else if (!check.sleepers)
+		finding("n/a",
+			"a check of the probes: no backend was seen asleep for a lock; try under load");
+	else
+		finding("ok",
+			"the probes reported all %zu sightings of a backend asleep for a lock",
+			check.sleepers);
+	return 0;
+}
+
 static int examine_server(const struct target *target, struct error *error)
 {
 	struct cluster cluster;
 	struct tracer *tracer;
+	int result = -1;
 
 	if (target_find(target, &cluster, error))
 		return -1;
@@ -103,10 +138,11 @@ static int examine_server(const struct target *target, struct error *error)
 	tracer = tracer_open(&cluster, &(struct tracer_options){ .hot = HOT_SAMPLED }, error);
 	if (tracer) {
 		explain_tracer(tracer);
+		result = explain_cross_check(tracer, error);
 		tracer_close(tracer);
 	}
 	cluster_close(&cluster);
-	return tracer ? 0 : -1;
+	return result;
 }
 
 int command_doctor(int argc, char **argv, struct error *error)

@@ -51,6 +51,11 @@ int session_take(struct session_options *options, int option, const char *value,
 		choice = parse_choice("--hot", value, hot_mode_names, HOT_MODE_COUNT, error);
 		options->tracer.hot = choice;
 		return choice < 0 ? -1 : 0;
+	case OPTION_WAITS:
+		choice = parse_choice("--waits", value, wait_counting_names, WAIT_COUNTING_COUNT,
+				      error);
+		options->tracer.exact_waits = choice == WAITS_EXACT;
+		return choice < 0 ? -1 : 0;
 	case OPTION_MAX_OVERHEAD:
 		options->budget_given = true;
 		return budget_parse("--max-overhead", value, &options->tracer.max_overhead, error);

@@ -19,6 +19,7 @@ struct session_options {
 
 enum session_option {
 	OPTION_HOT = 256,
+	OPTION_WAITS,
 	OPTION_MAX_OVERHEAD,
 	OPTION_BY,
 	OPTION_DSN,
@@ -34,6 +35,7 @@ enum session_option {
 /* clang-format off */
 #define PROBE_OPTIONS \
 	{ "hot", required_argument, NULL, OPTION_HOT }, \
+	{ "waits", required_argument, NULL, OPTION_WAITS }, \
 	{ "max-overhead", required_argument, NULL, OPTION_MAX_OVERHEAD }, \
 	{ "event", required_argument, NULL, OPTION_EVENT }, \
 	{ "cycle-event", required_argument, NULL, OPTION_CYCLE_EVENT }, \
@@ -41,6 +43,8 @@ enum session_option {
 
 #define PROBE_HELP \
 	"      --hot MODE          LWLockAcquire and hash lookups: sampled (default), exact or off\n" \
+	"      --waits MODE        LWLock waits: sleeps (default), or exact, which costs more and\n" \
+	"                          also counts those that never left the CPU\n" \
 	"      --max-overhead PCT  over this share of the server's CPU time, drop hot sampling,\n" \
 	"                          then holders; or off (default: 2, but off with --hot exact)\n" \
 	"      --event NAME        also count this perf event for each lock and table\n" \

@@ -75,7 +75,7 @@ static void lock_add(struct metrics *metrics, const struct snapshot *snapshot,
 	for (int state = 0; state < HOLDER_STATE_COUNT; state++)
 		series->holder_ns[state] += figures.holder_ns[state];
 	measure_add(series, MEASURE_SPINS, figures.spins);
-	measure_add(series, MEASURE_SLEEPS, (double)waits->sleeps);
+	measure_add(series, MEASURE_SLEEPS, figures.sleeps);
 	measure_add(series, MEASURE_OFF_CPU, (double)(waits->wait_ns - waits->cpu_ns) / NS_PER_S);
 	measure_add(series, MEASURE_RUNQUEUE, figures.runqueue_ns / NS_PER_S);
 	measure_add(series, MEASURE_UNEXAMINED, (double)waits->unexamined_ns / NS_PER_S);

@@ -217,7 +217,7 @@ json_t *json_of_lock(const struct snapshot *snapshot, const struct lock_row *row
 	set(object, "folded", json_boolean(row->key.folded));
 	set(object, "waits", count(waits->count));
 	set(object, "spins", whole(figures.spins));
-	set(object, "sleeps", count(waits->sleeps));
+	set(object, "sleeps", whole(figures.sleeps));
 	set(object, "modes",
 	    row->key.kind == LOCK_LWLOCK ? json_of_counts(wait_mode_names, waits->modes, MODE_COUNT)
 					 : json_null());
@@ -330,6 +330,7 @@ json_t *json_of_header(const struct snapshot *snapshot)
 	set(object, "probe_floor_ns",
 	    conditions->floor_ns ? count(conditions->floor_ns) : json_null());
 	set(object, "by", json_string(grouping_names[conditions->by]));
+	set(object, "waits", json_string(wait_counting_names[conditions->waits]));
 	set(object, "hot", json_string(hot_mode_names[conditions->hot]));
 	set(object, "hot_windows",
 	    conditions->hot == HOT_SAMPLED ? count(snapshot->hot_windows) : json_null());

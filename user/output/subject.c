@@ -47,6 +47,8 @@ struct label lock_place(const struct lock_key *key)
 {
 	const char *slash = strrchr(key->file, '/');
 
+	if (key->function[0] && !key->file[0])
+		return label_of("%s in %s", kind_words[key->kind], key->function);
 	if (key->function[0])
 		return label_of("%s in %s (%s:%u)", kind_words[key->kind], key->function,
 				slash ? slash + 1 : key->file, key->line);

@@ -63,7 +63,7 @@ static void write_lock(FILE *out, const struct snapshot *snapshot, const struct 
 		wait_cell(snapshot, row, figures.p99_ns).text,
 		wait_cell(snapshot, row, figures.max_ns).text,
 		format_marked(bound, format_count(figures.spins)).text,
-		format_count((double)waits->sleeps).text, format_share(figures.backend_share).text,
+		format_count(figures.sleeps).text, format_share(figures.backend_share).text,
 		format_marked("~", format_share(figures.tail_share)).text);
 	if (row->key.kind != LOCK_LWLOCK)
 		write_wrapped(out, 2, "%s", lock_place(&row->key).text);
@@ -227,6 +227,10 @@ static void write_notes(FILE *out, const struct snapshot *snapshot)
 		out, 0,
 		"~ estimate   > lower bound   < under the probes' floor (%s)   * overlaps hot probes",
 		format_ns(conditions->floor_ns ? (double)conditions->floor_ns : NAN).text);
+	fputs(conditions->waits == WAITS_EXACT
+		      ? "LWLock waits include those that never left the CPU.\n"
+		      : "LWLock waits are those that left the CPU; --waits exact counts the rest too.\n",
+	      out);
 	if (conditions->hot == HOT_SAMPLED && snapshot->hot_windows)
 		write_wrapped(out, 0, "Calls are estimated from %" PRIu64 " sampling windows.",
 			      snapshot->hot_windows);

@@ -29,6 +29,9 @@ CC = cc
 endif
 override CFLAGS := $(filter-out -W%,$(CFLAGS)) -Wall -Wextra -Werror
 
+# Link-time optimisation cannot see that the hook, which is in assembly, calls our functions.
+override CFLAGS += -fno-lto
+
 $(OBJS): $(wildcard $(patsubst %,$(TOP)/user/%/*.h,pg_oncpu binary oncpu common)) include/xlocale.h
 $(shlib): $(ARCHIVES) $(HERE)/exports.map
 

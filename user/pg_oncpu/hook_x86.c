@@ -1,25 +1,28 @@
 // SPDX-License-Identifier: MIT
 /*
- * The entry of the hook on x86-64.
+ * The entries of the hook on x86-64.
  *
  * pgstall's probe in perform_spin_delay tells loops and locks apart by the return address and the
  * caller's registers. Only a jump keeps those, and C cannot promise one.
  */
-__asm__(".pushsection .text\n"
-	".globl wait_hook\n"
-	".type wait_hook, @function\n"
-	"wait_hook:\n"
-	"	.cfi_startproc\n"
-	"	endbr64\n"
-	"	push %rdi\n"
-	"	.cfi_adjust_cfa_offset 8\n"
-	"	call wait_turn@PLT\n"
-	"	pop %rdi\n"
-	"	.cfi_adjust_cfa_offset -8\n"
-	"	test %al, %al\n"
-	"	jz 1f\n"
-	"	jmp *perform_spin_delay@GOTPCREL(%rip)\n"
-	"1:	ret\n"
-	"	.cfi_endproc\n"
-	".size wait_hook, . - wait_hook\n"
-	".popsection\n");
+#define HOOK(name, body)                                                                           \
+	__asm__(".pushsection .text\n"                                                             \
+		".globl " name "\n"                                                                \
+		".type " name ", @function\n" name ":\n"                                           \
+		"	.cfi_startproc\n"                                                                \
+		"	endbr64\n"                                                                       \
+		"	push %rdi\n"                                                                     \
+		"	.cfi_adjust_cfa_offset 8\n"                                                      \
+		"	call " body "@PLT\n"                                                       \
+		"	pop %rdi\n"                                                                      \
+		"	.cfi_adjust_cfa_offset -8\n"                                                     \
+		"	test %al, %al\n"                                                                 \
+		"	jz 1f\n"                                                                         \
+		"	jmp *perform_spin_delay@GOTPCREL(%rip)\n"                                        \
+		"1:	ret\n"                                                                         \
+		"	.cfi_endproc\n"                                                                  \
+		".size " name ", . - " name "\n"                                                   \
+		".popsection\n")
+
+HOOK("wait_hook", "wait_turn");
+HOOK("wait_hook_counted", "wait_turn_counted");

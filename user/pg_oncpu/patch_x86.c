@@ -57,7 +57,7 @@ static uint8_t *emit_rule(uint8_t *at, const struct oncpu_rule *rule)
 	return emit(at, &rule->offset, sizeof(rule->offset));
 }
 
-static bool stub_write(uint8_t *at, const struct patch_site *site, uintptr_t hook)
+static bool stub_write(uint8_t *at, const struct patch_site *site)
 {
 	static const uint8_t clear_rsi[] = { 0x31, 0xf6 };
 	static const uint8_t jump_by_next_word[] = { 0xff, 0x25, 0, 0, 0, 0 };
@@ -68,7 +68,8 @@ static bool stub_write(uint8_t *at, const struct patch_site *site, uintptr_t hoo
 			      : emit(at, clear_rsi, sizeof(clear_rsi));
 	if (!at)
 		return false;
-	emit(emit(at, jump_by_next_word, sizeof(jump_by_next_word)), &hook, sizeof(hook));
+	emit(emit(at, jump_by_next_word, sizeof(jump_by_next_word)), &site->hook,
+	     sizeof(site->hook));
 	return true;
 }
 
@@ -109,12 +110,12 @@ static int forbidden(struct error *error)
 }
 
 static int sites_retarget(const struct patch_site *sites, size_t count, uint8_t *stubs,
-			  uintptr_t hook, struct error *error)
+			  struct error *error)
 {
 	size_t writable;
 
 	for (size_t i = 0; i < count; i++)
-		if (!stub_write(stubs + i * STUB_SIZE, &sites[i], hook))
+		if (!stub_write(stubs + i * STUB_SIZE, &sites[i]))
 			return error_set(error, "no stub can serve the call that returns to %#lx",
 					 sites[i].return_address);
 	if (mprotect(stubs, count * STUB_SIZE, PROT_READ | PROT_EXEC))
@@ -139,8 +140,7 @@ static int sites_retarget(const struct patch_site *sites, size_t count, uint8_t 
 	return 0;
 }
 
-int patch_apply(const struct patch_site *sites, size_t count, uintptr_t callee, uintptr_t hook,
-		struct error *error)
+int patch_apply(const struct patch_site *sites, size_t count, struct error *error)
 {
 	uint8_t *stubs;
 
@@ -149,18 +149,18 @@ int patch_apply(const struct patch_site *sites, size_t count, uintptr_t callee, 
 		int32_t displacement;
 
 		memcpy(&displacement, site_displacement(&sites[i]), sizeof(displacement));
-		if (sites[i].return_address + displacement != callee)
+		if (sites[i].return_address + displacement != sites[i].callee)
 			return error_set(error,
 					 "the call that returns to %#lx differs from the file; "
 					 "another library may have changed it",
 					 sites[i].return_address);
 	}
 
-	stubs = map_below(callee, count * STUB_SIZE);
+	stubs = map_below(sites[0].callee, count * STUB_SIZE);
 	if (!stubs)
 		return error_set(error, "cannot map a page near the server's code: %s",
 				 strerror(errno));
-	if (sites_retarget(sites, count, stubs, hook, error)) {
+	if (sites_retarget(sites, count, stubs, error)) {
 		munmap(stubs, count * STUB_SIZE);
 		return -1;
 	}

@@ -51,7 +51,7 @@ static int max_spins = DEFAULT_MAX_SPINS;
 static int max_linger_us = DEFAULT_MAX_LINGER_US;
 
 /* Settled in the postmaster, once: they outlast a restart after a crash, as the hook does. */
-static const struct scan *scan;
+static struct scan *scan;
 static bool hooked;
 static struct error problem;
 
@@ -108,12 +108,19 @@ static void shared_init(void)
 	shared->max_linger_us = max_linger_us;
 }
 
+static int calls_retarget(void)
+{
+	server_spins_per_delay = (const int *)scan->spins_per_delay;
+	for (size_t i = 0; i < scan->call_count; i++)
+		scan->calls[i].hook =
+			(uintptr_t)(scan->counts_inline[i] ? wait_hook_counted : wait_hook);
+	return patch_apply(scan->calls, scan->call_count, &problem);
+}
+
 static void hook_install(void)
 {
 	scan = scan_server(&problem);
-	hooked = scan && !provider_init(scan, &problem) &&
-		 !patch_apply(scan->calls, scan->call_count, (uintptr_t)perform_spin_delay,
-			      (uintptr_t)wait_hook, &problem);
+	hooked = scan && !provider_init(scan, &problem) && !calls_retarget();
 	if (hooked)
 		provider_start();
 	else

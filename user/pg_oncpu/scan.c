@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #include "binary/sections.h"
+#include "binary/statics.h"
 
 /* Ample even under emulation; the analysis takes a fraction of a second. */
 #define TIME_LIMIT_S 60
@@ -35,17 +36,25 @@ static int add_calls(struct scan *scan, const struct image *image, uintptr_t bia
 		     struct error *error)
 {
 	struct probe_plan plan;
+	struct statics statics;
 	bool s_lock_found = false;
 
 	plan_build(image, &plan);
 	if (plan.spin_problem)
 		return error_set(error, "unknown server binary: %s", plan.spin_problem);
+	statics_find(image, &statics);
+	scan->spins_per_delay = statics.spins_per_delay + bias;
 
 	for (size_t i = 0; i < plan.spin.caller_count; i++) {
 		const struct spin_caller *caller = &plan.spin.callers[i];
 		struct patch_site *call = &scan->calls[scan->call_count++];
 
 		call->return_address = caller->return_address + bias;
+		call->callee = caller->callee + bias;
+		scan->counts_inline[i] = caller->counts_inline;
+		if (caller->counts_inline && !statics.spins_per_delay)
+			return error_set(error,
+					 "unknown server binary: spins_per_delay was not found");
 		if (!caller->in_s_lock)
 			continue;
 		if (!caller->lock_at_call.known)

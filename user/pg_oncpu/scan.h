@@ -8,7 +8,9 @@
 
 struct scan {
 	struct patch_site calls[PLAN_MAX_SPIN_CALLERS]; /* of perform_spin_delay */
+	bool counts_inline[PLAN_MAX_SPIN_CALLERS];	/* as in struct spin_caller */
 	size_t call_count;
+	uintptr_t spins_per_delay;	 /* its address */
 	size_t site_count, mapped_count; /* calls of s_lock, and those whose section is known */
 	size_t range_count;
 	struct oncpu_range

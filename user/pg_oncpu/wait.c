@@ -44,6 +44,8 @@ static struct {
 	bool went_stock;
 } current;
 
+const volatile int *server_spins_per_delay;
+
 static void count(enum counter counter)
 {
 	pg_atomic_fetch_add_u64(&shared->shards[MyProcPid % SHARDS].counters[counter], 1);
@@ -186,11 +188,8 @@ static bool turn_by_policy(SpinDelayStatus *status, const volatile slock_t *lock
 	return shared->policy == POLICY_YIELD && turn_blind(status);
 }
 
-bool wait_turn(SpinDelayStatus *status, const volatile slock_t *lock)
+static bool turn_take(SpinDelayStatus *status, const volatile slock_t *lock)
 {
-	if (!status->spins && !status->delays)
-		wait_begin();
-
 	if (wait_is_stuck(&current.own, status->delays)) {
 		/* perform_spin_delay raises the PANIC when it next comes to sleep. */
 		status->delays = MAX(status->delays, STOCK_MAX_SLEEPS);
@@ -208,4 +207,22 @@ bool wait_turn(SpinDelayStatus *status, const volatile slock_t *lock)
 	/* It would take the short sleeps made here for its own, and panic too soon. */
 	doze(status, NULL);
 	return false;
+}
+
+bool wait_turn(SpinDelayStatus *status, const volatile slock_t *lock)
+{
+	if (!status->spins && !status->delays)
+		wait_begin();
+	return turn_take(status, lock);
+}
+
+bool wait_turn_counted(SpinDelayStatus *status, const volatile slock_t *lock)
+{
+	if (status->spins == *server_spins_per_delay && !status->delays) {
+		wait_begin();
+		current.progress.spins = status->spins;
+	}
+	/* Whoever takes the turn counts it again. */
+	status->spins--;
+	return turn_take(status, lock);
 }

@@ -43,6 +43,8 @@ void interval_add(struct interval *to, const struct interval *from)
 		conditions->has_acquires |= before.has_acquires;
 		conditions->has_lookups |= before.has_lookups;
 	}
+	if (to->span && before.waits != conditions->waits)
+		conditions->waits = WAITS_SLEEPS;
 	vitals_add(&to->vitals, &from->vitals);
 	to->span += from->span;
 	to->probed_cpu_ns += from->probed_cpu_ns;

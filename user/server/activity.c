@@ -115,6 +115,13 @@ static bool find_slot(const struct activity_reader *reader, pid_t pid, struct ba
 	return slot->proc;
 }
 
+static enum wait_class wait_class_of(const struct layout *layout, uint32_t event)
+{
+	if (layout->ipc.buffer_io && event == PG_WAIT_EVENT(WAIT_CLASS_IPC, layout->ipc.buffer_io))
+		return WAIT_CLASS_IO;
+	return event >> 24;
+}
+
 bool activity_read_state(const struct activity_reader *reader, pid_t pid, struct backend_slot *slot,
 			 struct backend_state *state)
 {
@@ -125,12 +132,13 @@ bool activity_read_state(const struct activity_reader *reader, pid_t pid, struct
 	uint64_t bits;
 
 	if (!reader->my_proc || (!slot->proc && !find_slot(reader, pid, slot)) ||
-	    !remote_read(postmaster, slot->proc, proc, layout->fast_path_bits + sizeof(bits)))
+	    !remote_read(postmaster, slot->proc, proc, layout->size))
 		return false;
 	memcpy(&event, proc + layout->wait_event, sizeof(event));
 	memcpy(&transaction, proc + layout->local_xid, sizeof(transaction));
 	memcpy(&bits, proc + layout->fast_path_bits, sizeof(bits));
-	*state = (struct backend_state){ .wait = event >> 24, .in_transaction = transaction };
+	*state = (struct backend_state){ .wait = wait_class_of(reader->server->layout, event),
+					 .in_transaction = transaction };
 	if (!transaction)
 		return true;
 
@@ -188,13 +196,15 @@ bool activity_read_statements(const struct activity_reader *reader, struct state
 	const struct region *hash = segment_region(segment, "pg_stat_statements hash");
 	struct pg_statements_state raw = { 0 };
 	struct dynahash table;
+	uint64_t start;
 	size_t size;
 
 	if (!shared || !hash)
 		return false;
-	size = shared->span.end - shared->span.start;
+	start = shared->span.start + server->layout->statements_extra;
+	size = shared->span.end - start;
 	if ((size != sizeof(raw) && size != offsetof(struct pg_statements_state, evictions)) ||
-	    !remote_read(&server->postmaster, shared->span.start, &raw, size) ||
+	    !remote_read(&server->postmaster, start, &raw, size) ||
 	    !dynahash_open(&table, &server->postmaster, segment->span, hash->span.start))
 		return false;
 	/* A table without partitions uses only its first free list. */

@@ -3,21 +3,9 @@
 #ifndef SERVER_ACTIVITY_H
 #define SERVER_ACTIVITY_H
 
+#include "server/layout.h"
 #include "server/server.h"
 #include "snapshot/activity.h"
-
-/* The top byte of a wait event. */
-enum wait_class {
-	WAIT_CLASS_NONE,
-	WAIT_CLASS_LWLOCK,
-	WAIT_CLASS_LOCK = 3,
-	WAIT_CLASS_ACTIVITY = 5,
-	WAIT_CLASS_CLIENT,
-	WAIT_CLASS_EXTENSION,
-	WAIT_CLASS_IPC,
-	WAIT_CLASS_TIMEOUT,
-	WAIT_CLASS_IO,
-};
 
 /* Run-time addresses of the server's variables; 0 where the executable lacks one. */
 struct activity_reader {
@@ -33,7 +21,7 @@ struct backend_slot {
 };
 
 struct backend_state {
-	enum wait_class wait;
+	enum wait_class wait; /* waiting for another's I/O on a buffer counts as I/O */
 	bool in_transaction, fast_path_full, subxact_overflow;
 };
 

@@ -11,7 +11,9 @@
 #define MAX_WITNESSES 16
 
 static const struct check_result subjects[CHECK_COUNT] = {
-	[CHECK_VERSION] = { "server version", "SLRU bank numbers, backend types", "" },
+	[CHECK_VERSION] = { "server version",
+			    "group updates, modes, content locks of 19 and later, SLRU banks, backend types, activity",
+			    "" },
 	[CHECK_SHMEM_INDEX] = { "shared memory index",
 				"spinlock names, WALInsert and SLRU partitions", "" },
 	[CHECK_TRANCHE_NAMES] = { "tranche names", "LWLock names", "" },
@@ -22,6 +24,7 @@ static const struct check_result subjects[CHECK_COUNT] = {
 	[CHECK_BACKEND_ENTRY] = { "backend status", "queries, databases, users and backend types",
 				  "" },
 	[CHECK_BUFFERS] = { "buffer descriptors", "pages", "" },
+	[CHECK_PINNED_BUFFERS] = { "list of pinned buffers", "holders of content locks", "" },
 	[CHECK_PROCS] = { "process array", "lists of waiters", "" },
 };
 
@@ -60,6 +63,10 @@ void checks_version(struct server *server, const struct partition_map *partition
 		snprintf(result->problem, sizeof(result->problem),
 			 "PostgreSQL %d is newer than this pgstall, which knows %d to %d",
 			 cluster->major, OLDEST_MAJOR, NEWEST_MAJOR);
+	else if (strstr(cluster->version, "beta") || strstr(cluster->version, "devel"))
+		snprintf(result->problem, sizeof(result->problem),
+			 "PostgreSQL %s is older than the release whose layouts pgstall knows",
+			 cluster->version);
 	else if (data > 0 && data != cluster->major)
 		snprintf(result->problem, sizeof(result->problem),
 			 "the executable says %d, but PG_VERSION says %d", cluster->major, data);
@@ -69,25 +76,27 @@ void checks_version(struct server *server, const struct partition_map *partition
 			 partitions->individual_locks, cluster->major, expected);
 }
 
-static const char *hash_table_problem(struct server *server)
+/* `extra` is how many more bytes than ours an HTAB may have before its name. */
+static const char *hash_table_problem(struct server *server, uint32_t extra)
 {
 	const struct remote *postmaster = &server->postmaster;
 	uint64_t address = remote_pointer(postmaster, server->variables.buffer_table), key_size;
-	struct pg_hash_table table;
+	uint64_t header = remote_pointer(postmaster, address);
+	struct pg_hash_table table; /* read so that its last fields are in place */
 	char name[SERVER_NAME_SIZE];
 
-	if (!remote_read(postmaster, address, &table, sizeof(table)))
+	if (!header || !remote_read(postmaster, address + extra, &table, sizeof(table)))
 		return "the buffer lookup table was not found";
 	if (!remote_string(postmaster, table.name, name, sizeof(name)) ||
 	    strcmp(name, "Shared Buffer Lookup Table") != 0)
 		return "the buffer lookup table does not have its name in the expected place";
 	if (table.shared != 1 ||
-	    !remote_read(postmaster, table.header + offsetof(struct pg_hash_header, key_size),
-			 &key_size, sizeof(key_size)) ||
+	    !remote_read(postmaster, header + offsetof(struct pg_hash_header, key_size), &key_size,
+			 sizeof(key_size)) ||
 	    key_size != table.key_size)
 		return "the buffer lookup table does not have its flags in the expected place";
-	server->facts.table_name_offset = offsetof(struct pg_hash_table, name);
-	server->facts.table_shared_offset = offsetof(struct pg_hash_table, shared);
+	server->facts.table_name_offset = extra + offsetof(struct pg_hash_table, name);
+	server->facts.table_shared_offset = extra + offsetof(struct pg_hash_table, shared);
 	return NULL;
 }
 
@@ -108,27 +117,47 @@ static const char *wait_event_problem(struct server *server)
 	return NULL;
 }
 
-/* The postmaster takes ShmemIndexLock as it starts, and releasing a lock does not clear its slot.
+/* Releasing a lock does not clear its slot, so the first has a lock in any process that took one.
  */
+static int held_witness(const struct server *server, const struct remote *process, uint64_t list)
+{
+	struct pg_held_lwlock first;
+	uint16_t tranche;
+
+	(void)server;
+	if (!remote_read(process, list, &first, sizeof(first)) || !(first.lock | first.mode))
+		return -1;
+	return first.mode <= PG_LW_SHARED &&
+	       remote_read(process, first.lock, &tranche, sizeof(tranche));
+}
+
 static const char *held_lwlocks_problem(struct server *server, const struct statics *statics)
 {
 	const struct remote *postmaster = &server->postmaster;
 	uint64_t list = server_relocate(server, statics->held_lwlocks);
 	uint64_t counter = server_relocate(server, statics->num_held_lwlocks);
-	struct pg_held_lwlock first;
 	uint32_t count;
-	uint16_t tranche;
+	int answer;
 
-	if (!remote_read(postmaster, list, &first, sizeof(first)) ||
-	    !remote_read(postmaster, counter, &count, sizeof(count)))
+	if (!list || !remote_read(postmaster, counter, &count, sizeof(count)))
 		return "held_lwlocks was not found in the executable";
-	/* It holds two at most, and only while it makes shared memory. */
-	if (count > 2 || first.mode > PG_LW_SHARED ||
-	    !remote_read(postmaster, first.lock, &tranche, sizeof(tranche)))
+	/* The postmaster holds two at most, only while it makes shared memory, and from 19 none. */
+	answer = held_witness(server, postmaster, list);
+	if (count > 2 || !answer ||
+	    (answer < 0 && !checks_ask_children(server, held_witness, list)))
 		return "held_lwlocks does not look like a list of locks and modes";
 	server->facts.held_lwlocks = list;
 	server->facts.num_held_lwlocks = counter;
 	return NULL;
+}
+
+static const char *pinned_buffers_problem(struct server *server, const struct statics *statics)
+{
+	if (!server->facts.own_content_locks)
+		return NULL;
+	server->facts.pinned_buffers = server_relocate(server, statics->pinned_buffers);
+	return statics->pinned_buffers ? NULL
+				       : "PrivateRefCountArray was not found in the executable";
 }
 
 /* One that agrees is enough, since another may be half way through starting or ending. */
@@ -151,10 +180,13 @@ bool checks_ask_children(const struct server *server, witness_fn *witness, uint6
 
 void checks_probe_facts(struct server *server, const struct statics *statics)
 {
-	checks_record(server, CHECK_HASH_TABLE, hash_table_problem(server));
+	checks_record(server, CHECK_HASH_TABLE,
+		      hash_table_problem(server, sizeof(uint64_t)) ? hash_table_problem(server, 0)
+								   : NULL);
 	checks_record(server, CHECK_WAIT_EVENT, wait_event_problem(server));
 	checks_record(server, CHECK_HELD_LWLOCKS, held_lwlocks_problem(server, statics));
 	checks_record(server, CHECK_BACKEND_ENTRY, identity_open(server));
 	checks_record(server, CHECK_BUFFERS, objects_open(server));
+	checks_record(server, CHECK_PINNED_BUFFERS, pinned_buffers_problem(server, statics));
 	checks_record(server, CHECK_PROCS, procs_open(server));
 }

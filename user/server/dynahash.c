@@ -29,14 +29,18 @@ bool dynahash_open(struct dynahash *table, const struct remote *remote, struct s
 	    header->high_mask != 2 * header->low_mask + 1)
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(raw.tail); i++) {
-		if (!span_holds(bounds, raw.tail[i], sizeof(uint64_t)))
+		uint64_t place = address + sizeof(*header) + i * sizeof(uint64_t);
+
+		/* From 19 the header's last word points at the directory. */
+		if (!span_holds(bounds, raw.tail[i], sizeof(uint64_t)) ||
+		    raw.tail[i] == place + sizeof(uint64_t))
 			continue;
 		*table = (struct dynahash){
 			.remote = remote,
 			.bounds = bounds,
 			.header = *header,
 			.address = address,
-			.directory = address + sizeof(*header) + i * sizeof(uint64_t),
+			.directory = place,
 			.stride = sizeof(struct pg_hash_element) + roundup(header->entry_size, 8),
 		};
 		return true;

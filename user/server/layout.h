@@ -8,7 +8,11 @@
 #include <stdint.h>
 
 #define OLDEST_MAJOR 13
-#define NEWEST_MAJOR 18
+#define NEWEST_MAJOR 19
+
+/* From this one, every call of s_lock gives the function that wraps it as its site. */
+#define FIRST_MAJOR_WITHOUT_SITES 19
+#define PG_SPIN_WRAPPER "SpinLockAcquire"
 
 /* The size of a PGPROC, and offsets in it. */
 struct proc_layout {
@@ -22,6 +26,11 @@ struct proc_layout {
 	uint16_t subxact_overflowed;	       /* a bool; 0 in 13, which has it in PGXACT */
 };
 
+/* Numbers of wait events within the class IPC. 13 has an LWLock in place of BufferIo. */
+struct ipc_events {
+	uint16_t proc_array_group, xact_group, buffer_io;
+};
+
 struct layout {
 	int major;
 	int individual_lwlocks;	   /* NUM_INDIVIDUAL_LWLOCKS */
@@ -33,8 +42,12 @@ struct layout {
 	struct proc_layout proc;
 	uint16_t proc_count;		     /* allProcCount, in PROC_HDR */
 	uint16_t entry_size, entry_query_id; /* of PgBackendStatus; 13 has no query id */
-	uint16_t content_lock;		     /* in BufferDesc */
-	const char *const *backend_types;    /* by BackendType, then NULL */
+	uint16_t content_lock;		     /* in BufferDesc: an LWLock, or the buffer's state */
+	struct ipc_events ipc;
+	uint16_t spin_delay_event; /* its number in the class Timeout; there is none before 16 */
+	bool own_content_locks;	   /* they are bits of a buffer's state, and no LWLocks */
+	uint8_t statements_extra;  /* bytes that pgssSharedState has before `median_usage` */
+	const char *const *backend_types; /* by BackendType, then NULL */
 	const char *proc_array_group_update;
 };
 
@@ -47,16 +60,51 @@ const struct layout *layout_of(int major);
 #define PG_SLRU_BANK_SLOTS 16
 #define PG_NORMAL_PROCESSING 2
 #define PG_LW_SHARED 1
+#define PG_LAST_FORK 3
 #define PG_XACT_OVERFLOWED 9	     /* in 13's PGXACT */
 #define PG_BUFFER_DESCRIPTOR_SIZE 64 /* BufferDescPadded */
 #define PG_WORKER_TYPE_OFFSET 96     /* bgw_type in BackgroundWorker */
 
-/* PGShmemHeader */
+/* The top byte of a wait event. */
+enum wait_class {
+	WAIT_CLASS_NONE,
+	WAIT_CLASS_LWLOCK,
+	WAIT_CLASS_LOCK = 3,
+	WAIT_CLASS_BUFFER,
+	WAIT_CLASS_ACTIVITY,
+	WAIT_CLASS_CLIENT,
+	WAIT_CLASS_EXTENSION,
+	WAIT_CLASS_IPC,
+	WAIT_CLASS_TIMEOUT,
+	WAIT_CLASS_IO,
+};
+
+#define PG_WAIT_EVENT(class, number) ((uint32_t)(class) << 24 | (number))
+
+/* PGShmemHeader. With a shared allocator, `used` is the offset of that and there is no `index`. */
 struct pg_segment_header {
 	int32_t magic, creator;
 	uint64_t size, used;
 	uint32_t dsm_control;
 	uint64_t index;
+};
+
+/* The start of ShmemAllocatorData, which is private to shmem.c. */
+struct pg_allocator {
+	uint64_t used;
+	uint8_t lock;
+	uint64_t index;
+};
+
+#define PG_SHARED_TRANCHES 256
+
+/* LWLockTrancheShmemData, which is private to lwlock.c. */
+struct pg_shared_tranches {
+	struct {
+		char name[64];
+		int32_t first_lock;
+	} tranches[PG_SHARED_TRANCHES];
+	int32_t count;
 };
 
 /* ShmemIndexEnt */
@@ -86,7 +134,7 @@ struct pg_hash_header {
 	uint64_t key_size, entry_size;
 };
 
-/* The start of HTAB, likewise. */
+/* The start of HTAB, likewise. From 19 it has one more word before `context`. */
 struct pg_hash_table {
 	uint64_t header, directory, functions[4], context, name;
 	uint8_t shared, fixed, frozen;
@@ -110,7 +158,7 @@ struct pg_backend_entry {
 struct pg_buffer_descriptor {
 	uint32_t tablespace, database, relfilenode, fork, block;
 	int32_t id;
-	uint32_t state; /* has the header's lock bit */
+	uint32_t state; /* has the header's lock bit; from 19 it has 32 more */
 };
 
 /* LOCKTAG */
@@ -126,6 +174,14 @@ struct pg_lwlock {
 	uint32_t state;
 	int32_t first_waiter, last_waiter;
 };
+
+#define MAX_PROCS (1 << 19) /* MAX_BACKENDS is 2^18 - 1 */
+
+/* A list of PGPROCs ends with INT32_MAX before 17, and with -1 from then on. */
+static inline int32_t proc_number(uint32_t number)
+{
+	return number < MAX_PROCS ? (int32_t)number : -1;
+}
 
 /* procArrayGroupMember and procArrayGroupNext in a PGPROC, and their like for clog. */
 struct pg_group_link {

@@ -23,7 +23,7 @@ struct variables {
 
 /* After a crash the postmaster makes new shared memory, often at the same address. */
 struct generation_id {
-	uint64_t shmem_lock;
+	uint64_t proc_global;
 	uint32_t dsm_control; /* random, and 0 until the segment is ready */
 };
 
@@ -82,6 +82,9 @@ typedef int witness_fn(const struct server *server, const struct remote *process
 		       uint64_t variable);
 /* False if children were able to tell and none agreed. */
 bool checks_ask_children(const struct server *server, witness_fn *witness, uint64_t variable);
+
+/* objects.c. The buffer descriptor that holds an address, or 0. */
+uint64_t descriptor_around(const struct server *server, uint64_t address);
 
 /* identity.c, objects.c and procs.c. Each returns what does not fit, or NULL. */
 const char *identity_open(struct server *server);

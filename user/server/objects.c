@@ -40,7 +40,7 @@ static uint16_t content_tranche(const struct server *server, uint64_t descriptor
 	    !remote_read(&server->postmaster, address + server->layout->content_lock, &tranche,
 			 sizeof(tranche)))
 		return 0;
-	return tranche;
+	return server->layout->own_content_locks ? CONTENT_LOCK_TRANCHE : tranche;
 }
 
 const char *objects_open(struct server *server)
@@ -55,6 +55,10 @@ const char *objects_open(struct server *server)
 	read_lock_types(server);
 	facts->lock_manager_tranche = tranche_called(server, "LockManager");
 	facts->buffer_content_tranche = tranche_called(server, "BufferContent");
+	facts->own_content_locks =
+		server->layout->own_content_locks && server_fits(server, CHECK_VERSION);
+	if (facts->own_content_locks)
+		facts->buffer_content_tranche = CONTENT_LOCK_TRANCHE;
 
 	if (!descriptors || !remote_read(&server->postmaster, count_pointer, &count, sizeof(count)))
 		return "BufferDescriptors or NBuffers was not found";
@@ -71,19 +75,29 @@ const char *objects_open(struct server *server)
 	return NULL;
 }
 
-bool server_read_page(const struct server *server, uint64_t address, struct page *page)
+uint64_t descriptor_around(const struct server *server, uint64_t address)
 {
 	const struct remote *postmaster = &server->postmaster;
 	uint64_t first = remote_pointer(postmaster, server->facts.buffer_descriptors_pointer);
 	uint64_t index = (address - first) / PG_BUFFER_DESCRIPTOR_SIZE;
 	uint32_t count;
 
-	return first &&
-	       remote_read(postmaster, server->facts.buffer_count_pointer, &count, sizeof(count)) &&
-	       index < count &&
-	       remote_read(postmaster, first + index * PG_BUFFER_DESCRIPTOR_SIZE, page,
-			   sizeof(*page)) &&
-	       page->relfilenode;
+	if (!first || address < first ||
+	    !remote_read(postmaster, server->facts.buffer_count_pointer, &count, sizeof(count)))
+		return 0;
+	return index < count ? first + index * PG_BUFFER_DESCRIPTOR_SIZE : 0;
+}
+
+bool server_read_page(const struct server *server, uint64_t address, struct page *page)
+{
+	uint64_t descriptor = descriptor_around(server, address);
+	struct page read;
+
+	if (!descriptor || !remote_read(&server->postmaster, descriptor, &read, sizeof(read)) ||
+	    !read.relfilenode || read.fork > PG_LAST_FORK)
+		return false;
+	*page = read;
+	return true;
 }
 
 void server_describe_lock_tag(const struct server *server, const uint8_t raw[16],

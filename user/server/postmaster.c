@@ -68,7 +68,7 @@ static enum process_role role_of_failure(struct process_facts *facts)
 /* Asks the variables by which PostgreSQL itself knows what kind of process it is. */
 static enum process_role role_in_memory(struct cluster *cluster, struct process_facts *facts)
 {
-	struct symbol postmaster_pid, under_postmaster, shmem_lock;
+	struct symbol postmaster_pid, under_postmaster, proc_global;
 	struct remote remote = { .pid = cluster->pid };
 	uint64_t entry_point;
 	Elf64_Ehdr header;
@@ -76,7 +76,7 @@ static enum process_role role_in_memory(struct cluster *cluster, struct process_
 
 	if (!image_symbol(cluster->image, "PostmasterPid", &postmaster_pid) ||
 	    !image_symbol(cluster->image, "IsUnderPostmaster", &under_postmaster) ||
-	    !image_symbol(cluster->image, "ShmemLock", &shmem_lock) ||
+	    !image_symbol(cluster->image, "ProcGlobal", &proc_global) ||
 	    pread(cluster->exe_fd, &header, sizeof(header), 0) != sizeof(header))
 		return ROLE_FOREIGN;
 
@@ -95,8 +95,8 @@ static enum process_role role_in_memory(struct cluster *cluster, struct process_
 	if (!remote_read(&remote, cluster->bias + under_postmaster.address, &is_child, 1) ||
 	    is_child)
 		return ROLE_CHILD;
-	return remote_pointer(&remote, cluster->bias + shmem_lock.address) ? ROLE_POSTMASTER
-									   : ROLE_STARTING;
+	return remote_pointer(&remote, cluster->bias + proc_global.address) ? ROLE_POSTMASTER
+									    : ROLE_STARTING;
 }
 
 static enum process_role inspect(struct cluster *cluster, struct process_facts *facts)

@@ -8,7 +8,6 @@
 #include "common/util.h"
 #include "server/model.h"
 
-#define MAX_PROCS (1 << 19) /* MAX_BACKENDS is 2^18 - 1 */
 #define BYTES_AT_ONCE 65536
 
 /* The number of PGPROCs, or 0. They move when the postmaster makes new shared memory. */
@@ -49,12 +48,6 @@ const char *procs_open(const struct server *server)
 	return NULL;
 }
 
-/* A list ends with INT32_MAX before 17, and with -1 from then on. */
-static int32_t proc_number(uint32_t number)
-{
-	return number < MAX_PROCS ? (int32_t)number : -1;
-}
-
 static struct proc_group decode_group(const uint8_t *bytes)
 {
 	struct pg_group_link link;
@@ -63,14 +56,29 @@ static struct proc_group decode_group(const uint8_t *bytes)
 	return (struct proc_group){ link.member, proc_number(link.next) };
 }
 
-static void decode(const struct proc_layout *layout, const uint8_t *bytes, struct server_proc *proc)
+static void decode(const struct server *server, const uint8_t *bytes, struct server_proc *proc)
 {
+	const struct proc_layout *layout = &server->layout->proc;
+	const struct ipc_events *events = &server->layout->ipc;
 	uint32_t link[2];
 
 	memcpy(&proc->pid, bytes + layout->pid, sizeof(proc->pid));
 	memcpy(&proc->wait_event, bytes + layout->wait_event, sizeof(proc->wait_event));
 	proc->lwlock_waiting = bytes[layout->lwlock_waiting];
-	proc->lwlock_mode = bytes[layout->lwlock_waiting + 1];
+	proc->lwlock_mode = MIN(bytes[layout->lwlock_waiting + 1], MODE_UNKNOWN);
+	proc->in_group_update =
+		proc->wait_event == PG_WAIT_EVENT(WAIT_CLASS_IPC, events->proc_array_group) ||
+		proc->wait_event == PG_WAIT_EVENT(WAIT_CLASS_IPC, events->xact_group);
+	proc->in_spin_delay = server->layout->spin_delay_event &&
+			      proc->wait_event == PG_WAIT_EVENT(WAIT_CLASS_TIMEOUT,
+								server->layout->spin_delay_event);
+	proc->awaited_tranche = -1;
+	if (proc->wait_event == PG_WAIT_EVENT(WAIT_CLASS_LWLOCK, (uint16_t)proc->wait_event)) {
+		proc->awaited_tranche = (uint16_t)proc->wait_event;
+	} else if (server->facts.own_content_locks && event_is_content_lock(proc->wait_event)) {
+		proc->awaited_tranche = CONTENT_LOCK_TRANCHE;
+		proc->lwlock_mode = content_event_mode(proc->wait_event);
+	}
 	memcpy(link, bytes + layout->lwlock_link, sizeof(link));
 	proc->next_waiter = proc_number(link[0]);
 	proc->previous_waiter = proc_number(link[1]);
@@ -98,7 +106,7 @@ struct server_proc *server_read_procs(const struct server *server, size_t *count
 			free(procs);
 			return NULL;
 		}
-		decode(layout, bytes + i % at_once * layout->size, &procs[i]);
+		decode(server, bytes + i % at_once * layout->size, &procs[i]);
 	}
 	*count = total;
 	return procs;
@@ -109,22 +117,6 @@ uint64_t server_proc_of(const struct server *server, pid_t pid)
 	struct remote process = remote_sibling(&server->postmaster, pid);
 
 	return remote_pointer(&process, server->variables.own_proc);
-}
-
-bool server_read_lwlock(const struct server *server, pid_t pid, uint64_t address,
-			struct lwlock_state *lock)
-{
-	struct remote process = server_process(server, pid);
-	uint32_t exclusive = server->layout->lwlock_exclusive;
-	struct pg_lwlock theirs;
-
-	if (!remote_read(&process, address, &theirs, sizeof(theirs)))
-		return false;
-	*lock = (struct lwlock_state){ theirs.tranche, theirs.state & exclusive,
-				       theirs.state & (exclusive - 1),
-				       proc_number(theirs.first_waiter),
-				       proc_number(theirs.last_waiter) };
-	return true;
 }
 
 struct remote server_process(const struct server *server, pid_t pid)

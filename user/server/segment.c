@@ -145,24 +145,47 @@ static struct span used_span(const struct segment *segment)
 static void note_tables(struct segment *segment, const struct remote *remote, uint64_t from)
 {
 	for (size_t i = 0; i < segment->region_count; i++) {
-		const struct region *region = &segment->regions[i];
+		struct region *region = &segment->regions[i];
 		struct dynahash table;
+		uint64_t directory_end;
 
-		/* A table's entry covers its header and its directory, exactly. */
-		if (region->span.start >= from &&
-		    region->span.end - region->span.start > sizeof(table.header) &&
-		    dynahash_open(&table, remote, segment->span, region->span.start) &&
-		    table.directory + 8 * table.header.directory_size == region->span.end)
+		if ((region->span.start < from && !segment->roots.shared_allocator) ||
+		    region->span.end - region->span.start <= sizeof(table.header) ||
+		    !dynahash_open(&table, remote, segment->span, region->span.start))
+			continue;
+		/* Until 18 a table's allocation is its header and its directory, exactly. */
+		directory_end = table.directory + 8 * table.header.directory_size;
+		if (segment->roots.shared_allocator)
+			region->entries = directory_end;
+		else if (directory_end == region->span.end)
 			elements_add_table(&segment->elements, region->name, region->span.start);
 	}
+}
+
+/* Completes the header from the allocator that it leads to. */
+static bool read_allocator(struct segment *segment, const struct remote *remote, uint64_t start,
+			   struct pg_segment_header *header)
+{
+	uint64_t address = start + header->used;
+	struct pg_allocator allocator;
+
+	if (header->used > header->size ||
+	    !remote_read(remote, address, &allocator, sizeof(allocator)))
+		return false;
+	segment->roots.shmem_lock = address + offsetof(struct pg_allocator, lock);
+	header->used = allocator.used;
+	header->index = allocator.index;
+	return true;
 }
 
 static bool read_header(struct segment *segment, const struct remote *remote, struct span mapping,
 			struct pg_segment_header *header)
 {
 	if (!remote_read(remote, mapping.start, header, sizeof(*header)) ||
-	    header->magic != PG_SEGMENT_MAGIC || header->used > header->size ||
-	    !span_holds(mapping, mapping.start, header->size))
+	    header->magic != PG_SEGMENT_MAGIC ||
+	    (segment->roots.shared_allocator &&
+	     !read_allocator(segment, remote, mapping.start, header)) ||
+	    header->used > header->size || !span_holds(mapping, mapping.start, header->size))
 		return false;
 	segment->used_end = mapping.start + header->used;
 	return true;
@@ -215,13 +238,13 @@ static struct span mapping_around(pid_t pid, uint64_t address)
 const char *segment_open(struct segment *segment, const struct remote *remote,
 			 const struct segment_roots *roots)
 {
-	struct span mapping = mapping_around(remote->pid, roots->shmem_lock);
+	struct span mapping = mapping_around(remote->pid, roots->shmem_lock ?: roots->proc_global);
 	struct pg_segment_header header;
 	const char *problem;
 
 	*segment = (struct segment){ .roots = *roots };
 	if (!mapping.end)
-		return "ShmemLock does not point into shared memory";
+		return "the main segment of shared memory was not found";
 	if (!read_header(segment, remote, mapping, &header))
 		return "shared memory does not start with the expected header";
 	segment->span = (struct span){ mapping.start, mapping.start + header.size };
@@ -262,7 +285,9 @@ static bool name_if_known(const struct segment *segment, uint64_t address, char 
 	const struct region *region = region_at(segment->regions, segment->region_count, address);
 	const char *table = region ? NULL : elements_owner(&segment->elements, address);
 
-	if (region)
+	if (region && region->entries && address >= region->entries)
+		snprintf(name, size, "%s", region->name);
+	else if (region)
 		snprintf(name, size, "%s+%" PRIu64, region->name, address - region->span.start);
 	else if (table)
 		snprintf(name, size, "%s", table);

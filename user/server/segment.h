@@ -7,15 +7,16 @@
 
 struct region {
 	struct span span;
+	uint64_t entries; /* of a hash table that has them in its own allocation; else 0 */
 	char name[REGION_NAME_SIZE];
 };
 
-/* Where to start from: addresses in the server, of which only the first is required. */
+/* Where to start from: addresses in the server, of which one of the first two is required. */
 struct segment_roots {
 	uint64_t shmem_lock;  /* *ShmemLock */
 	uint64_t proc_global; /* *ProcGlobal */
 	struct span lwlocks;  /* the main LWLock array */
-	bool indexed_procs;
+	bool indexed_procs, shared_allocator;
 };
 
 /* Zeroed, it holds no address. */

@@ -41,13 +41,14 @@ static void find_variables(struct server *server, const struct statics *statics)
 		.registered_count = server_relocate(server, statics->tranche_names_allocated),
 		.first_builtin = statics->first_builtin_tranche,
 		.first_user = statics->first_user_tranche,
+		.shared = !server_symbol(server, "LWLockRegisterTranche"),
 	};
 }
 
 static struct generation_id read_generation_id(const struct server *server)
 {
 	const struct remote *postmaster = &server->postmaster;
-	struct generation_id id = { remote_pointer(postmaster, server->variables.shmem_lock), 0 };
+	struct generation_id id = { remote_pointer(postmaster, server->variables.proc_global), 0 };
 	struct pg_segment_header guard;
 
 	if (remote_read(postmaster, remote_pointer(postmaster, server->variables.guard_segment),
@@ -78,9 +79,11 @@ static struct generation *generation_open(struct server *server, struct generati
 	const struct remote *postmaster = &server->postmaster;
 	const struct variables *variables = &server->variables;
 	const char *array_problem, *index_problem, *names_problem;
+	const struct region *listed;
 	struct segment_roots roots = {
-		.shmem_lock = id.shmem_lock,
-		.proc_global = remote_pointer(postmaster, variables->proc_global),
+		.shmem_lock = remote_pointer(postmaster, variables->shmem_lock),
+		.proc_global = id.proc_global,
+		.shared_allocator = !variables->shmem_lock,
 		.indexed_procs = server->layout->indexed_procs,
 	};
 
@@ -92,6 +95,11 @@ static struct generation *generation_open(struct server *server, struct generati
 					     remote_pointer(postmaster, variables->named_tranches));
 	roots.lwlocks = generation->partitions.main_array;
 	index_problem = segment_open(&generation->segment, postmaster, &roots);
+	/* From 19 only the index tells where the extensions' locks end. */
+	listed = segment_region(&generation->segment, "Main LWLock array");
+	if (listed && !array_problem)
+		partitions_read_main(&generation->partitions, postmaster, listed->span.start,
+				     listed->span.end);
 	names_problem = open_tranches(server, generation);
 	if (!server->current) {
 		checks_record(server, CHECK_LWLOCK_ARRAY, array_problem);
@@ -120,10 +128,10 @@ static const struct remote *follow(struct server *server)
 	struct generation_id id = read_generation_id(server);
 	struct generation *next;
 
-	if (id.shmem_lock == server->current->id.shmem_lock &&
+	if (id.proc_global == server->current->id.proc_global &&
 	    id.dsm_control == server->current->id.dsm_control)
 		return &server->postmaster;
-	if (!id.shmem_lock || !id.dsm_control)
+	if (!id.proc_global || !id.dsm_control)
 		return NULL;
 	next = generation_open(server, id);
 	if (!next)
@@ -135,12 +143,14 @@ static const struct remote *follow(struct server *server)
 	return &server->postmaster;
 }
 
-/* The first tranche that has not been handed out, or 0. It is kept just before the main array. */
+/* The first tranche that has not been handed out, or 0. Until 18 it precedes the main array. */
 static uint32_t tranche_limit(const struct server *server)
 {
 	uint64_t array = server->current->partitions.main_array.start;
 	uint32_t limit;
 
+	if (server->variables.tranches.shared)
+		return tranches_shared_limit(&server->variables.tranches, &server->postmaster);
 	if (!array ||
 	    !remote_read(&server->postmaster, array - sizeof(limit), &limit, sizeof(limit)))
 		return 0;
@@ -235,6 +245,10 @@ void server_name_lwlock(struct server *server, pid_t pid, uint64_t address, uint
 	struct generation *current = server->current;
 	const char *text;
 
+	if (tranche == CONTENT_LOCK_TRANCHE && server->facts.own_content_locks) {
+		*name = (struct lwlock_name){ "BufferContent", -1 };
+		return;
+	}
 	if (postmaster && !tranches_name(&current->tranches, tranche))
 		tranches_learn(&current->tranches, postmaster, pid, tranche, tranche + 1);
 	text = tranches_name(&current->tranches, tranche);

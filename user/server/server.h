@@ -3,6 +3,7 @@
 #ifndef SERVER_SERVER_H
 #define SERVER_SERVER_H
 
+#include "bpf/content_locks.h"
 #include "server/cluster.h"
 #include "snapshot/subject.h"
 
@@ -21,6 +22,7 @@ enum server_check {
 	CHECK_HELD_LWLOCKS,
 	CHECK_BACKEND_ENTRY,
 	CHECK_BUFFERS,
+	CHECK_PINNED_BUFFERS,
 	CHECK_PROCS,
 	CHECK_COUNT,
 };
@@ -47,6 +49,10 @@ struct server_facts {
 	uint32_t buffer_descriptor_size, content_lock_offset, buffer_state_offset;
 
 	uint32_t lock_manager_tranche, buffer_content_tranche;
+
+	/* From 19. buffer_content_tranche is then CONTENT_LOCK_TRANCHE. */
+	bool own_content_locks;
+	uint64_t pinned_buffers; /* PrivateRefCountArray */
 };
 
 struct lwlock_name {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/util.h"
+#include "server/layout.h"
 #include "server/procfs.h"
 #include "server/server.h"
 
@@ -42,6 +43,33 @@ static bool knows_all(const struct tranche_map *map, uint32_t first, uint32_t en
 	return first >= end;
 }
 
+uint32_t tranches_shared_limit(const struct tranche_roots *roots, const struct remote *postmaster)
+{
+	uint64_t table = remote_pointer(postmaster, roots->registered);
+	uint32_t count;
+
+	if (!remote_read(postmaster, table + offsetof(struct pg_shared_tranches, count), &count,
+			 sizeof(count)) ||
+	    count > PG_SHARED_TRANCHES)
+		return 0;
+	return roots->first_user + count;
+}
+
+static void read_shared_names(struct tranche_map *map, const struct remote *postmaster)
+{
+	uint64_t table = remote_pointer(postmaster, map->roots.registered);
+	uint32_t first = map->roots.first_user,
+		 end = tranches_shared_limit(&map->roots, postmaster);
+
+	for (uint32_t id = first; id < end; id++) {
+		uint64_t entry = table + offsetof(struct pg_shared_tranches, tranches[id - first]);
+		char name[SERVER_NAME_SIZE];
+
+		if (!map->names[id] && remote_string(postmaster, entry, name, sizeof(name)))
+			map->names[id] = strdup(name);
+	}
+}
+
 /* True once every name in the range is known. */
 static bool ask(struct tranche_map *map, const struct remote *postmaster, pid_t pid, uint32_t first,
 		uint32_t end)
@@ -67,7 +95,13 @@ void tranches_learn(struct tranche_map *map, const struct remote *postmaster, pi
 
 	first = MAX(first, map->roots.first_user);
 	end = MIN(MIN(end, first + MAX_AT_ONCE), TRANCHES);
-	if (!map->names || knows_all(map, first, end) || ask(map, postmaster, pid, first, end) ||
+	if (!map->names || knows_all(map, first, end))
+		return;
+	if (map->roots.shared) {
+		read_shared_names(map, postmaster);
+		return;
+	}
+	if (ask(map, postmaster, pid, first, end) ||
 	    ask(map, postmaster, postmaster->pid, first, end) ||
 	    clock_ns(CLOCK_MONOTONIC) < map->next_poll_ns)
 		return;
@@ -109,7 +143,11 @@ const char *tranches_open(struct tranche_map *map, const struct remote *postmast
 		tranches_close(map);
 		return "tranche 4 is not called ProcArray";
 	}
-	ask(map, postmaster, postmaster->pid, roots->first_user, roots->first_user + MAX_AT_ONCE);
+	if (roots->shared)
+		read_shared_names(map, postmaster);
+	else
+		ask(map, postmaster, postmaster->pid, roots->first_user,
+		    roots->first_user + MAX_AT_ONCE);
 	return NULL;
 }
 

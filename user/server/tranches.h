@@ -9,6 +9,7 @@
 struct tranche_roots {
 	uint64_t individual, builtin, registered, registered_count;
 	uint32_t first_builtin, first_user;
+	bool shared; /* `registered` points at a struct pg_shared_tranches */
 };
 
 /* Zeroed, it knows no names. */
@@ -26,10 +27,13 @@ void tranches_close(struct tranche_map *map);
 /* From what is already known. NULL if nothing is. */
 const char *tranches_name(const struct tranche_map *map, uint16_t tranche);
 
+/* The first tranche that has not been handed out, or 0. Only for `shared` roots. */
+uint32_t tranches_shared_limit(const struct tranche_roots *roots, const struct remote *postmaster);
+
 /*
- * An extension's tranche has one number in the whole cluster, but a name only in the processes
- * that registered it. Asks `pid` for the names in [first, end), then the postmaster and its
- * children.
+ * An extension's tranche has one number in the whole cluster, but until 18 a name only in the
+ * processes that registered it. Asks `pid` for the names in [first, end), then the postmaster and
+ * its children.
  */
 void tranches_learn(struct tranche_map *map, const struct remote *postmaster, pid_t pid,
 		    uint32_t first, uint32_t end);

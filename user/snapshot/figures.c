@@ -107,12 +107,14 @@ void lock_figures(const struct snapshot *snapshot, const struct lock_row *row,
 	const struct waits *waits = &row->waits;
 	bool lwlock = row->key.kind == LOCK_LWLOCK;
 	bool queues = lwlock || row->key.kind == LOCK_GROUP_UPDATE;
+	bool unprobed = conditions->own_content_locks && !strcmp(row->key.name, "BufferContent");
 
 	*figures = (struct lock_figures){
 		.p50_ns = lock_quantile(row, 0.5),
 		.p99_ns = lock_quantile(row, 0.99),
 		.max_ns = waits->count ? (double)waits->max_ns : NAN,
-		.spins = queues ? NAN : (double)waits->spins,
+		.spins = queues || waits->impossible ? NAN : (double)waits->spins,
+		.sleeps = waits->impossible ? NAN : (double)waits->sleeps,
 		.runqueue_ns = queues ? (double)waits->runqueue_ns : NAN,
 		.backend_share = snapshot->backend_ns
 					 ? (double)waits->wait_ns / (double)snapshot->backend_ns
@@ -120,8 +122,12 @@ void lock_figures(const struct snapshot *snapshot, const struct lock_row *row,
 		.tail_share = lock_tail_share(row),
 	};
 	cost_figures(conditions, (double)waits->cpu_ns, waits->counters, &figures->cost);
+	/* Such a wait is seen only from when it leaves its CPU until it is back. */
+	for (int i = 0; queues && conditions->waits == WAITS_SLEEPS && i < COUNTER_COUNT; i++)
+		figures->cost.counters[i] = NAN;
 	call_figures(snapshot, &row->acquires,
-		     lwlock && conditions->has_acquires && (row->key.address || row->key.folded),
+		     lwlock && !unprobed && conditions->has_acquires &&
+			     (row->key.address || row->key.folded),
 		     &figures->acquires);
 	for (size_t i = 0; i < row->holder_count; i++)
 		figures->holder_ns[row->holders[i].state] += row->holders[i].wait_ns;

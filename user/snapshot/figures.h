@@ -20,7 +20,7 @@ struct call_figures {
 
 struct lock_figures {
 	double p50_ns, p99_ns, max_ns;
-	double spins, runqueue_ns;
+	double spins, sleeps, runqueue_ns;
 	double backend_share, tail_share;
 	struct cost_figures cost; /* of waiting */
 	struct call_figures acquires;

@@ -20,6 +20,11 @@ const char *const hot_mode_names[HOT_MODE_COUNT] = {
 	[HOT_OFF] = "off",
 };
 
+const char *const wait_counting_names[WAIT_COUNTING_COUNT] = {
+	[WAITS_EXACT] = "exact",
+	[WAITS_SLEEPS] = "sleeps",
+};
+
 const char *const grouping_names[GROUPING_COUNT] = {
 	[BY_LOCK] = "lock",	    [BY_CLASS] = "class", [BY_QUERY] = "query",
 	[BY_DATABASE] = "database", [BY_USER] = "user",	  [BY_BACKEND] = "backend",
@@ -31,6 +36,7 @@ const char *const wait_mode_names[MODE_COUNT] = {
 	[MODE_SHARED] = "shared",
 	[MODE_UNTIL_FREE] = "until_free",
 	[MODE_UNKNOWN] = "unknown",
+	[MODE_SHARE_EXCLUSIVE] = "share_exclusive",
 };
 
 const char *const holder_state_names[HOLDER_STATE_COUNT] = {
@@ -41,12 +47,19 @@ const char *const holder_state_names[HOLDER_STATE_COUNT] = {
 };
 
 const char *const loss_names[LOST_COUNT] = {
-	[LOST_TASK_STATE] = "task_state",	[LOST_SWITCHES] = "switches",
-	[LOST_WAIT_TABLE] = "wait_table",	[LOST_HOLDER_TABLE] = "holder_table",
-	[LOST_TAG_TABLE] = "tag_table",		[LOST_STACK_TABLE] = "stack_table",
-	[LOST_FAULT_TABLE] = "fault_table",	[LOST_HOT_TABLE] = "hot_table",
-	[LOST_HOT_UNMATCHED] = "hot_unmatched", [LOST_HOT_WINDOWS] = "hot_windows",
-	[LOST_MEMORY_READS] = "memory_reads",	[LOST_COUNTER_READS] = "counter_reads",
+	[LOST_TASK_STATE] = "task_state",
+	[LOST_SWITCHES] = "switches",
+	[LOST_WAIT_TABLE] = "wait_table",
+	[LOST_HOLDER_TABLE] = "holder_table",
+	[LOST_TAG_TABLE] = "tag_table",
+	[LOST_STACK_TABLE] = "stack_table",
+	[LOST_FAULT_TABLE] = "fault_table",
+	[LOST_HOT_TABLE] = "hot_table",
+	[LOST_HOT_UNMATCHED] = "hot_unmatched",
+	[LOST_HOT_WINDOWS] = "hot_windows",
+	[LOST_MEMORY_READS] = "memory_reads",
+	[LOST_COUNTER_READS] = "counter_reads",
+	[LOST_IMPOSSIBLE_VALUES] = "impossible_values",
 };
 
 void lock_key_init(struct lock_key *key, enum lock_kind kind, const char *name)
@@ -150,6 +163,7 @@ void lock_add_waits(struct lock_row *row, const struct waits *waits, const uint6
 	to->unexamined_ns += waits->unexamined_ns;
 	to->spins += waits->spins;
 	to->sleeps += waits->sleeps;
+	to->impossible += waits->impossible;
 	for (int i = 0; i < MODE_COUNT; i++)
 		to->modes[i] += waits->modes[i];
 	to->lower_bound += waits->lower_bound;

@@ -44,9 +44,17 @@ enum hot_mode {
 	HOT_MODE_COUNT,
 };
 
+/* Which waits for an LWLock or a group update are counted. */
+enum wait_counting {
+	WAITS_EXACT,  /* first, because recordings that do not say were counted so */
+	WAITS_SLEEPS, /* those in which the waiter left its CPU */
+	WAIT_COUNTING_COUNT,
+};
+
 /* What the outputs and the options call each value. */
 extern const char *const lock_kind_names[LOCK_KIND_COUNT];
 extern const char *const hot_mode_names[HOT_MODE_COUNT];
+extern const char *const wait_counting_names[WAIT_COUNTING_COUNT];
 extern const char *const grouping_names[GROUPING_COUNT];
 extern const char *const wait_mode_names[MODE_COUNT];
 extern const char *const holder_state_names[HOLDER_STATE_COUNT];
@@ -100,6 +108,7 @@ struct waits {
 	uint64_t count, wait_ns, max_ns, runqueue_ns;
 	uint64_t unexamined_ns; /* for which no holder was sought, so that it is `unknown` */
 	uint64_t spins, sleeps;
+	uint64_t impossible; /* waits whose spins and sleeps could not be true */
 	uint64_t modes[MODE_COUNT];
 	uint64_t lower_bound, under_floor, hot_overlap;
 	uint64_t cpu_ns;
@@ -162,8 +171,10 @@ struct conditions {
 	char version[32];
 	double max_overhead; /* a share; 0: none */
 	enum hot_mode hot;
+	enum wait_counting waits;
 	enum grouping by;
 	bool has_acquires, has_lookups;
+	bool own_content_locks; /* BufferContent is not taken through LWLockAcquire */
 	uint64_t floor_ns;
 	double tsc_per_ns;
 	struct counter_source counters[COUNTER_COUNT];

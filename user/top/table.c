@@ -86,7 +86,7 @@ static void add_lock(struct table *table, const struct snapshot *snapshot,
 	fill_wait(&filler, snapshot, bound, figures.p99_ns);
 	fill_wait(&filler, snapshot, bound, figures.max_ns);
 	fill_wait(&filler, snapshot, bound, figures.p50_ns);
-	fill(&filler, "", format_count, (double)waits->sleeps);
+	fill(&filler, "", format_count, figures.sleeps);
 	fill(&filler, bound, format_count, figures.spins);
 	fill(&filler, row->acquires_partial ? "~" : calls_mark(snapshot), format_count,
 	     figures.acquires.count);

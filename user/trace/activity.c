@@ -11,10 +11,15 @@
 /* Counters only grow, so a backend that must wait for its turn loses nothing. */
 #define USAGE_READS_PER_POLL 128
 
+/* Counters are read a little after the age of their backend. */
+#define USAGE_DELAY_NS NS_PER_S
+#define MOST_WAL_BYTES_PER_NS 100
+
 struct sampled_backend {
 	uint32_t pid;
 	uint64_t alive_ns;
-	uint64_t ran_ns; /* when it was last seen to have run; 0: not since we came */
+	uint64_t usage_ns; /* its age when `usage` was read */
+	uint64_t ran_ns;   /* when it was last seen to have run; 0: not since we came */
 	struct backend_slot slot;
 	struct backend_state state;
 	struct backend_usage usage;
@@ -132,16 +137,30 @@ static uint64_t growth(uint64_t before, uint64_t after)
 	return after > before ? after - before : 0;
 }
 
-static void sample_usage(const struct activity_reader *reader, struct sampled_backend *backend,
+/* A backend's counters come from its memory, so they are believed only if it had time for them. */
+static bool usage_is_possible(const struct backend_usage *before, const struct backend_usage *now,
+			      uint64_t ns)
+{
+	return growth(before->buffer_hits, now->buffer_hits) <= ns &&
+	       growth(before->buffer_reads, now->buffer_reads) <= ns &&
+	       growth(before->wal_records, now->wal_records) <= ns &&
+	       growth(before->wal_full_pages, now->wal_full_pages) <= ns &&
+	       growth(before->wal_bytes, now->wal_bytes) / MOST_WAL_BYTES_PER_NS <= ns;
+}
+
+static void sample_usage(struct activity_sampler *sampler, struct sampled_backend *backend,
 			 uint64_t *tallies)
 {
+	uint64_t ns = backend->alive_ns - backend->usage_ns + USAGE_DELAY_NS;
 	const struct backend_usage *before = &backend->usage;
 	struct backend_usage now;
 
 	backend->usage_is_due = false;
-	if (!activity_read_usage(reader, (pid_t)backend->pid, &now))
+	if (!activity_read_usage(&sampler->reader, (pid_t)backend->pid, &now))
 		return;
-	if (backend->has_usage) {
+	if (backend->has_usage && !usage_is_possible(before, &now, ns)) {
+		sampler->impossible++;
+	} else if (backend->has_usage) {
 		tallies[TALLY_BUFFER_HITS] += growth(before->buffer_hits, now.buffer_hits);
 		tallies[TALLY_BUFFER_READS] += growth(before->buffer_reads, now.buffer_reads);
 		tallies[TALLY_WAL_RECORDS] += growth(before->wal_records, now.wal_records);
@@ -149,6 +168,7 @@ static void sample_usage(const struct activity_reader *reader, struct sampled_ba
 		tallies[TALLY_WAL_BYTES] += growth(before->wal_bytes, now.wal_bytes);
 	}
 	backend->usage = now;
+	backend->usage_ns = backend->alive_ns;
 	backend->has_usage = true;
 }
 
@@ -161,7 +181,7 @@ static void sample_usages(struct activity_sampler *sampler, uint64_t *tallies)
 			&sampler->backends[sampler->next_usage++ % sampler->count];
 
 		if (backend->usage_is_due) {
-			sample_usage(&sampler->reader, backend, tallies);
+			sample_usage(sampler, backend, tallies);
 			reads++;
 		}
 	}

@@ -14,6 +14,7 @@ struct activity_sampler {
 	struct statement_state statements;
 	bool has_statements;
 	uint64_t sampled_ns; /* since 1970 */
+	uint64_t impossible; /* readings that could not be true; the caller takes this back to 0 */
 };
 
 /* Call it as the first snapshot begins. `server` must outlive it. */

@@ -88,11 +88,12 @@ void actors_plan(struct actors *actors, struct probes *probes, const struct serv
 		settings->backend_type_offset = facts->entry_backend_type_offset;
 	if (identities || (by > BY_CLASS && by != BY_CALLER))
 		settings->backend_entry_pointer = facts->backend_entry_pointer;
+	if (by == BY_CALLER || settings->sites_by_caller)
+		actors->symbols = symbols_open(probes->cluster, server);
 	if (by != BY_CALLER) {
 		bpf_map__set_max_entries(probes->bpf->maps.stacks, 1);
 		return;
 	}
-	actors->symbols = symbols_open(probes->cluster, server);
 	settings->stacks = true;
 	settings->frame_pointers = keeps_frame_pointers(probes->cluster->image);
 	if (!settings->frame_pointers)

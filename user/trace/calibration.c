@@ -74,7 +74,7 @@ static struct probe_point stub_point(const struct calibration *calibration, int 
 
 int calibration_plan(struct calibration *calibration, struct probes *probes, struct error *error)
 {
-	struct point_setting setting = { .detail = { .displacement = (intptr_t)dummy,
+	struct point_setting setting = { .caller = { .base = ONCPU_REG_NONE, .index = ONCPU_REG_NONE }, .detail = { .displacement = (intptr_t)dummy,
 						     .base = ONCPU_REG_NONE,
 						     .index = ONCPU_REG_NONE } };
 	struct uprobe_file *self = &calibration->self;
@@ -93,11 +93,9 @@ int calibration_plan(struct calibration *calibration, struct probes *probes, str
 	probes_add(probes, self, SPIN_ENTRY, &point, setting);
 	point = stub_point(calibration, SPIN_STUB, STUB_ATTEMPT);
 	probes_add(probes, self, SPIN_ATTEMPT, &point, setting);
-	/* No flags meet this condition, so the program returns at once. */
 	for (int i = 0; i < 2; i++) {
 		point = stub_point(calibration, TRAP_STUB, i ? STUB_STEPPED : STUB_EMULATED);
-		point.flags_value = 1;
-		probes_add(probes, self, SPIN_ATTEMPT, &point, setting);
+		probes_add(probes, self, BARE_TRAP, &point, setting);
 	}
 	for (int id = 0; id < HOT_FUNCTIONS && probes->server.hot_entries.count; id++) {
 		struct hot_function function = {

@@ -113,13 +113,23 @@ void census_classify(struct census *census, const struct probes *probes,
 	}
 }
 
+static int iterator_run(struct bpf_link *link, struct error *error)
+{
+	struct process *unused = NULL;
+	int result = processes_read(link, &unused, &(size_t){ 0 });
+
+	free(unused);
+	return result ? probes_refused(error, "examine the server's processes", result) : 0;
+}
+
 int census_adopt(const struct census *census, struct error *error)
 {
-	struct process *none = NULL;
-	int result = processes_read(census->adopt_link, &none, &(size_t){ 0 });
+	return iterator_run(census->adopt_link, error);
+}
 
-	free(none);
-	return result ? probes_refused(error, "examine the server's processes", result) : 0;
+int census_find_sleepers(const struct census *census, struct error *error)
+{
+	return iterator_run(census->link, error);
 }
 
 int census_open(struct census *census, struct probes *probes, const struct server *server,

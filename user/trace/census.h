@@ -32,8 +32,11 @@ int census_take(struct census *census, const struct probes *probes, struct error
 void census_classify(struct census *census, const struct probes *probes,
 		     const struct server *server);
 
-/* Finds the locks that tasks already hold or wait for while off their CPUs. */
+/* Finds the locks that tasks already hold while off their CPUs. */
 int census_adopt(const struct census *census, struct error *error);
+
+/* Opens a wait for each task that is asleep on its semaphore without one. Any census does too. */
+int census_find_sleepers(const struct census *census, struct error *error);
 
 void census_close(struct census *census);
 

@@ -14,6 +14,9 @@
 /* How far calls are followed within one file. */
 #define CALL_DEPTH 3
 
+/* From sem_wait to its system call, in any libc. */
+#define SEM_WAIT_DEPTH 5
+
 _Static_assert(FRAME_SAVED_COUNT == SAVED_REGISTERS, "the probes restore what the analysis finds");
 
 /* Room for a sorted run of one kind, which replaces any earlier one. NULL if there is none. */
@@ -100,6 +103,44 @@ void code_file_publish_frames(struct code_file *file, bool every_function, struc
 	for (size_t i = 0; i < frames.import_count; i++)
 		add_import(file, &frames.imports[i]);
 	frame_table_free(&frames);
+}
+
+/* Returns the entries, of which the file's mapping has the count. */
+static struct code_entry *publish_sleep_frames(struct code_file *file, const uint64_t *roots,
+					       size_t count, unsigned int depth,
+					       struct code_table *table)
+{
+	struct frame_table frames;
+	struct code_entry *run;
+	struct error ignored;
+
+	if (frame_table_build(file->image, roots, count, depth, &frames, &ignored))
+		return NULL;
+	run = run_begin(file, CODE_SLEEP, frames.range_count, table);
+	for (size_t i = 0; run && i < frames.range_count; i++)
+		run[i] = code_entry_of_frame(&frames.ranges[i]);
+	frame_table_free(&frames);
+	return run;
+}
+
+void code_file_publish_sleepers(struct code_file *file, const struct sleep_plan *sleeps,
+				struct code_table *table)
+{
+	uint64_t roots[ARRAY_SIZE(sleeps->sleepers) + 1] = { sleeps->wrapper.address };
+	struct code_entry *run;
+
+	memcpy(roots + 1, sleeps->sleepers, sizeof(sleeps->sleepers));
+	run = publish_sleep_frames(file, roots, sleeps->sleeper_count + 1, 0, table);
+	for (size_t i = 0; run && i < file->mapping.count[CODE_SLEEP]; i++)
+		run[i].outermost = run[i].end - 1 - sleeps->wrapper.address >= sleeps->wrapper.size;
+}
+
+void code_file_publish_sem_wait(struct code_file *file, struct code_table *table)
+{
+	struct symbol function;
+
+	if (image_export(file->image, "sem_wait", &function))
+		publish_sleep_frames(file, &function.address, 1, SEM_WAIT_DEPTH, table);
 }
 
 /* A holder inside a function that was called through a pointer would not be seen. */

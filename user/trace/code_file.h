@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include "binary/plan.h"
 #include "binary/sections.h"
 #include "bpf/trace_types.h"
 #include "snapshot/snapshot.h"
@@ -52,6 +53,14 @@ struct code_entry code_entry_of_frame(const struct frame_range *range);
 /* Adds the unwind rules of its roots, or of every function, to the table. */
 void code_file_publish_frames(struct code_file *file, bool every_function,
 			      struct code_table *table);
+
+/*
+ * Adds the unwind rules of the functions that are on the stack during a sleep on a semaphore: those
+ * of the server, given its plan, or those of the library that has sem_wait.
+ */
+void code_file_publish_sleepers(struct code_file *file, const struct sleep_plan *sleeps,
+				struct code_table *table);
+void code_file_publish_sem_wait(struct code_file *file, struct code_table *table);
 
 void code_file_close(struct code_file *file);
 

@@ -21,6 +21,9 @@
 /* An extension calls the server, which calls libc, which may call its loader. */
 #define FILE_HOPS 4
 
+/* Where sites do not name their source file, code this near is taken to be from the same one. */
+#define SOURCE_FILE_BYTES (128 << 10)
+
 /* Reading a process's maps delays its page faults. */
 #define VISITS_EACH_POLL 16
 
@@ -67,6 +70,8 @@ static void space_add_library(const struct library *library, void *context)
 			file = map->files[i];
 	if (!file && map->file_count < CODE_FILES - 1 /* the vDSO */) {
 		file = file_add(map, library->fd, library->path, &ignored);
+		if (file && space->pid == map->probes->cluster->pid)
+			code_file_publish_sem_wait(file, &map->table);
 		if (file && !file->site_count)
 			code_file_release_image(file);
 	}
@@ -124,7 +129,8 @@ static void import_resolve(const struct address_space *space, const struct loade
 		target = 0;
 	for (const struct loaded_file *to = space->loaded; to < space->loaded + space->count;
 	     to++) {
-		if (to != from && target - to->bias >= to->file->mapping.start &&
+		if ((to != from || !import->name[0]) &&
+		    target - to->bias >= to->file->mapping.start &&
 		    target - to->bias < to->file->mapping.end) {
 			code_file_add_root(to->file, target - to->bias);
 			return;
@@ -174,7 +180,8 @@ static void mappings_add(struct code_mappings *mappings, struct code_file *file,
 {
 	struct code_mapping mapping = file->mapping;
 
-	if (!mapping.count[CODE_SECTION] && !mapping.count[CODE_FRAME])
+	if (!mapping.count[CODE_SECTION] && !mapping.count[CODE_FRAME] &&
+	    !mapping.count[CODE_SLEEP])
 		return;
 	if (mappings->count == MAX_MAPPINGS) {
 		file->complete = false;
@@ -225,6 +232,9 @@ void code_map_open(struct code_map *map, struct probes *probes, const struct ser
 		conditions_lack(conditions, "spinlock holders", problem.text);
 		return;
 	}
+	if (map->files[0]->mapped_count < map->files[0]->site_count / 2)
+		conditions_lack(conditions, "most spinlock holders", "the server's critical sections are not understood, as happens with PostgreSQL 19 at -O0");
+	code_file_publish_sleepers(map->files[0], &probes->plan.sleeps, &map->table);
 	if (conditions->by == BY_CALLER)
 		add_release_roots(map->files[0]);
 	space_add(&space, map->files[0], cluster->bias);
@@ -319,26 +329,28 @@ bool code_map_follow(struct code_map *map, const struct census *census)
 
 /* Code that names no lock of its own could take any, but keeps to the locks of its source file. */
 static bool site_may_take(const struct code_file *file, const struct section_site *site,
-			  uint64_t lock, const char *source)
+			  uint64_t lock, const char *source, uint64_t caller)
 {
 	const struct oncpu_rule *rule = &site->lock;
 
 	if (site->lock_is_global && !(rule->flags & ONCPU_RULE_LOAD) && file->inherited)
 		return file->mapping.bias + rule->displacement + rule->offset == lock;
+	if (!source[0])
+		return file->mapping.bias + site->address - caller + SOURCE_FILE_BYTES < 2 * SOURCE_FILE_BYTES;
 	return !site->file[0] || !strcmp(site->file, source);
 }
 
-bool code_map_covers(const struct code_map *map, uint64_t lock, const char *source)
+bool code_map_covers(const struct code_map *map, uint64_t lock, const char *source, uint64_t caller)
 {
 	bool known = false;
 
-	for (size_t i = 0; lock && source[0] && i < map->file_count; i++) {
+	for (size_t i = 0; lock && (source[0] || caller) && i < map->file_count; i++) {
 		const struct code_file *file = map->files[i];
 
 		for (size_t j = 0; j < file->site_count; j++) {
 			const struct section_site *site = &file->sites[j];
 
-			if (!site_may_take(file, site, lock, source))
+			if (!site_may_take(file, site, lock, source, caller))
 				continue;
 			/* A backend's own library is mapped only some time after it is loaded. */
 			if (!site->mapped || !file->complete || !file->inherited)

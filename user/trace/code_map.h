@@ -37,8 +37,11 @@ int code_map_publish(struct code_map *map, struct error *error);
 /* Maps what backends have loaded since. Returns whether the probes learnt of new sections. */
 bool code_map_follow(struct code_map *map, const struct census *census);
 
-/* Whether any holder of a spinlock would have been seen leaving its CPU. `file` is a site's. */
-bool code_map_covers(const struct code_map *map, uint64_t lock, const char *file);
+/*
+ * Whether any holder of a spinlock would have been seen leaving its CPU. A waiter's site is given by
+ * its source file or, if that is empty, by its return address.
+ */
+bool code_map_covers(const struct code_map *map, uint64_t lock, const char *source, uint64_t caller);
 
 bool code_map_coverage(const struct code_map *map, size_t index, struct section_coverage *coverage);
 void code_map_close(struct code_map *map);

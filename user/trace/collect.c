@@ -76,6 +76,7 @@ static bool take_wait(struct drain *drain, const void *raw_key, const void *valu
 		.unexamined_ns = row->unexamined_ns,
 		.spins = row->spins,
 		.sleeps = row->sleeps,
+		.impossible = row->impossible,
 		.lower_bound = row->lower_bound,
 		.under_floor = row->under_floor,
 		.hot_overlap = row->hot_overlap,
@@ -88,13 +89,13 @@ static bool take_wait(struct drain *drain, const void *raw_key, const void *valu
 		return false;
 	memcpy(waits.modes, row->modes, sizeof(waits.modes));
 	counts_from_readings(waits.counters, row->counters);
-	name_wait(drain->collector->probes, drain->collector->server, key, (pid_t)row->pid, &name);
+	name_wait(drain->collector->probes, drain->collector->server, drain->collector->actors->symbols, key, (pid_t)row->pid, &name);
 	name.waiter = actors_name(drain->collector->actors, &key->actor, drain->snapshot);
 	named = xcalloc(1, sizeof(*named));
 	named->id = row->id;
 	named->row = snapshot_lock(drain->snapshot, &name);
 	named->infers_running = key->kind == WAIT_S_LOCK &&
-				code_map_covers(drain->collector->code, key->address, name.file);
+				code_map_covers(drain->collector->code, key->address, name.file, key->caller);
 	HASH_ADD(hh, drain->named, id, sizeof(named->id), named);
 	lock_add_waits(named->row, &waits, (const uint64_t *)row->buckets);
 	return true;
@@ -270,7 +271,7 @@ void collect_open_wait(struct collector *collector, const struct census_entry *e
 				    .pid = (pid_t)entry->pid,
 				    .inner_pid = (pid_t)entry->inner_pid,
 				    .lower_bound = entry->lower_bound };
-	name_wait(collector->probes, collector->server, &entry->wait, wait->pid, &wait->key);
+	name_wait(collector->probes, collector->server, collector->actors->symbols, &entry->wait, wait->pid, &wait->key);
 }
 
 void collect_open_waits(struct collector *collector, const struct census *census,

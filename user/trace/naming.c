@@ -7,6 +7,10 @@
 #include <stdio.h>
 
 #include "common/text.h"
+#include "common/util.h"
+#include "server/layout.h"
+
+#define LONGEST_SOURCE_PATH 512
 
 void name_lwlock(struct server *server, enum lock_kind kind, uint64_t address, uint16_t tranche,
 		 pid_t pid, struct lock_key *key)
@@ -33,10 +37,24 @@ void name_address(struct server *server, enum lock_kind kind, uint64_t address, 
 	key->address = address;
 }
 
+void name_source_file(struct server *server, pid_t pid, uint64_t address, char file[SITE_SIZE])
+{
+	char path[LONGEST_SOURCE_PATH];
+	size_t length;
+
+	if (!server_read_constant(server, pid, address, path, sizeof(path)))
+		return;
+	length = strlen(path);
+	text_clean(file, SITE_SIZE, path + length - MIN(length, SITE_SIZE - 1), SITE_SIZE);
+}
+
 static void site_read(const struct probes *probes, struct server *server,
 		      const struct site_key *site, pid_t pid, struct site_text *text)
 {
 	if (!bpf_map_lookup_elem(bpf_map__fd(probes->bpf->maps.sites), site, text)) {
+		/* The probes keep only the start of a long path. */
+		if (strnlen(text->file, sizeof(text->file)) >= sizeof(text->file) - 1)
+			name_source_file(server, pid, site->file, text->file);
 		text_clean(text->function, sizeof(text->function), text->function,
 			   sizeof(text->function));
 		text_clean(text->file, sizeof(text->file), text->file, sizeof(text->file));
@@ -45,8 +63,8 @@ static void site_read(const struct probes *probes, struct server *server,
 	if (!server_read_constant(server, pid, site->function, text->function,
 				  sizeof(text->function)))
 		text->function[0] = '\0';
-	if (!server_read_constant(server, pid, site->file, text->file, sizeof(text->file)))
-		text->file[0] = '\0';
+	text->file[0] = '\0';
+	name_source_file(server, pid, site->file, text->file);
 }
 
 /* The loops other than s_lock's tell which they are by the function in their SpinDelayStatus. */
@@ -84,8 +102,22 @@ struct page page_of(const struct buffer_tag *tag)
 			      tag->block };
 }
 
-void name_wait(const struct probes *probes, struct server *server, const struct wait_key *wait,
-	       pid_t pid, struct lock_key *key)
+void name_site_by_caller(struct symbols *symbols, pid_t pid, uint64_t caller, struct lock_key *key)
+{
+	char name[FRAME_NAME_SIZE] = "";
+
+	if (strcmp(key->function, PG_SPIN_WRAPPER) != 0)
+		return;
+	if (symbols && caller)
+		symbols_name(symbols, pid, caller - 1, name);
+	memset(key->function, 0, sizeof(key->function));
+	memset(key->file, 0, sizeof(key->file));
+	key->line = 0;
+	text_clean(key->function, sizeof(key->function), name, sizeof(name));
+}
+
+void name_wait(const struct probes *probes, struct server *server, struct symbols *symbols,
+	       const struct wait_key *wait, pid_t pid, struct lock_key *key)
 {
 	if (wait->kind <= WAIT_SPIN_LOOP)
 		name_spin(probes, server, wait, pid, key);
@@ -95,6 +127,7 @@ void name_wait(const struct probes *probes, struct server *server, const struct 
 		lock_key_init(
 			key, LOCK_GROUP_UPDATE,
 			server_group_update_name(server, wait->kind == WAIT_PROC_ARRAY_GROUP));
+	name_site_by_caller(symbols, pid, wait->caller, key);
 	key->page = page_of(&wait->page);
 	/* A group update has no address to lose. */
 	key->folded = wait->folded && key->kind != LOCK_GROUP_UPDATE;

@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "common/util.h"
+#include "server/layout.h"
 #include "server/lock_tags.h"
+#include "server/sleeps.h"
 #include "symbols/unwind.h"
 #include "trace/code_file.h"
 #include "trace/host.h"
@@ -19,18 +21,6 @@
 
 static const struct oncpu_rule no_rule = { .base = ONCPU_REG_NONE, .index = ONCPU_REG_NONE };
 
-static const struct {
-	const char *what;
-	enum wait_kind kind;
-	enum wait_mode mode;
-} sleep_kinds[SLEEP_KIND_COUNT] = {
-	[SLEEP_ACQUIRE] = { "waits in LWLockAcquire", WAIT_LWLOCK, MODE_UNKNOWN },
-	[SLEEP_ACQUIRE_OR_WAIT] = { "waits in LWLockAcquireOrWait", WAIT_LWLOCK, MODE_UNTIL_FREE },
-	[SLEEP_WAIT_FOR_VAR] = { "waits in LWLockWaitForVar", WAIT_LWLOCK, MODE_UNTIL_FREE },
-	[SLEEP_PROC_ARRAY_GROUP] = { "ProcArray group updates", WAIT_PROC_ARRAY_GROUP },
-	[SLEEP_XACT_GROUP] = { "transaction status group updates", WAIT_XACT_GROUP },
-};
-
 static struct oncpu_rule rule_at(const struct probes *probes, const struct location *location)
 {
 	struct oncpu_rule rule = location->known ? location->rule : no_rule;
@@ -40,12 +30,17 @@ static struct oncpu_rule rule_at(const struct probes *probes, const struct locat
 	return rule;
 }
 
+static __u8 register_of(const struct location *location)
+{
+	return location->known ? location->rule.base + 1 : 0;
+}
+
 /* The largest plan, and one probe of each role for calibration. */
-_Static_assert(2 + PLAN_MAX_POINTS + 2 * PLAN_MAX_SLEEPS + HOT_FUNCTIONS * (1 + PLAN_MAX_POINTS) +
-			       2 * UPROBE_ROLE_COUNT <=
+_Static_assert(1 + PLAN_MAX_SPIN_SLEEPS + PLAN_MAX_POINTS + PLAN_MAX_SLEEPS +
+			       HOT_FUNCTIONS * (1 + PLAN_MAX_POINTS) + 2 * UPROBE_ROLE_COUNT <=
 		       MAX_POINTS,
 	       "every probe needs a setting");
-_Static_assert(2 + PLAN_MAX_POINTS + 2 * PLAN_MAX_SLEEPS <= UPROBE_SET_SIZE &&
+_Static_assert(1 + PLAN_MAX_SPIN_SLEEPS + PLAN_MAX_POINTS + PLAN_MAX_SLEEPS <= UPROBE_SET_SIZE &&
 		       HOT_FUNCTIONS * PLAN_MAX_POINTS <= UPROBE_SET_SIZE,
 	       "every probe needs a place in its set");
 
@@ -58,14 +53,12 @@ void probes_add(struct probes *probes, struct uprobe_file *file, enum uprobe_rol
 
 	if (!image_file_offset(file->image, point->address, &offset))
 		return;
-	setting.flags_mask = point->flags_mask;
-	setting.flags_value = point->flags_value;
 	setting.role = role;
 	if (role == HOT_ENTRY)
-		setting.meter = METER_HOT + setting.kind;
+		setting.meter = METER_HOT + setting.function;
 	else
 		setting.meter = point->emulated ? METER_EMULATED : METER_STEPPED;
-	if (file == &probes->server && role != HOT_RETURN && role != SLEEP_END &&
+	if (file == &probes->server && role != HOT_RETURN && role != SEMAPHORE_WAIT &&
 	    frame_at(file->image, point->address, &frame))
 		setting.frame = code_entry_of_frame(&frame);
 	if (role == HOT_ENTRY) {
@@ -91,7 +84,7 @@ void probes_add_hot(struct probes *probes, struct uprobe_file *file, enum hot_fu
 		    const struct hot_function *function)
 {
 	struct point_setting setting = {
-		.kind = id, .detail = { .base = REGISTER_SP, .index = ONCPU_REG_NONE }
+		.function = id, .detail = { .base = REGISTER_SP, .index = ONCPU_REG_NONE }
 	};
 	struct probe_point first = { .address = function->address };
 
@@ -116,39 +109,46 @@ static void plan_spins(struct probes *probes, struct conditions *conditions)
 		conditions_lack(conditions, "spinlocks", probes->plan.spin_problem);
 		return;
 	}
-	probes_add(probes, &probes->server, SPIN_ENTRY, &spin->entry, (struct point_setting){ 0 });
+	probes_add(probes, &probes->server, SPIN_ENTRY, &spin->entry, (struct point_setting){ .caller = rule_at(probes, &spin->entry_return_address) });
 	for (size_t i = 0; i < spin->attempt_count; i++)
 		probes_add(probes, &probes->server, SPIN_ATTEMPT, &spin->attempts[i].point,
 			   (struct point_setting){
 				   .lock = rule_at(probes, &spin->attempts[i].lock),
-				   .detail = rule_at(probes, &spin->attempts[i].status) });
-	probes_add(probes, &probes->server, SPIN_SLEEP, &spin->sleep,
-		   (struct point_setting){ .caller = rule_at(probes, &spin->sleep_return_address),
-					   .detail = rule_at(probes, &spin->sleep_status) });
+				   .detail = rule_at(probes, &spin->attempts[i].status),
+				   .spins_register = register_of(&spin->attempts[i].spins),
+				   .delays_register = register_of(&spin->attempts[i].delays) });
+	for (const struct spin_sleep *sleep = spin->sleeps;
+	     sleep < spin->sleeps + spin->sleep_count; sleep++)
+		probes_add(
+			probes, &probes->server, SPIN_SLEEP, &sleep->point,
+			(struct point_setting){ .caller = rule_at(probes, &sleep->return_address),
+						.detail = rule_at(probes, &sleep->status) });
 }
 
-static void plan_sleeps(struct probes *probes, struct conditions *conditions)
+static void plan_sleeps(struct probes *probes, const struct server *server,
+			struct conditions *conditions)
 {
-	for (int kind = 0; kind < SLEEP_KIND_COUNT; kind++)
-		if (probes->plan.sleep_problems[kind])
-			conditions_lack(conditions, sleep_kinds[kind].what,
-					probes->plan.sleep_problems[kind]);
-	for (size_t i = 0; i < probes->plan.sleep_count; i++) {
-		const struct sleep_site *site = &probes->plan.sleeps[i];
-		struct point_setting setting = { .lock = rule_at(probes, &site->lock),
-						 .detail = rule_at(probes, &site->mode),
-						 .kind = sleep_kinds[site->kind].kind,
-						 .mode = sleep_kinds[site->kind].mode };
+	struct sleep_settings *settings = &probes->bpf->rodata->settings.sleeps;
+	const struct sleep_plan *sleeps = &probes->plan.sleeps;
 
-		if (!site->mode.known)
-			setting.detail.displacement = MODE_UNKNOWN;
-		/* The scheduler can end a wait only if the wait event shows that it goes on. */
-		setting.has_end_probe =
-			setting.kind != WAIT_LWLOCK || !probes->facts->wait_event_pointer;
-		probes_add(probes, &probes->server, SLEEP_START, &site->start, setting);
-		if (setting.has_end_probe)
-			probes_add(probes, &probes->server, SLEEP_END, &site->end, setting);
+	server_sleep_settings(server, settings);
+	if (!sleeps->sleeper_count)
+		conditions_lack(conditions, "lock tags, and the callers of LWLock waits",
+				probes->plan.sleep_problem ?: "no function that sleeps was found");
+	if (!settings->event_pointer) {
+		conditions_lack(conditions, "waits for LWLocks",
+				"the backends' wait events cannot be read");
+		conditions->waits = WAITS_SLEEPS;
 	}
+	if (conditions->waits != WAITS_EXACT)
+		return;
+	if (probes->plan.sleep_problem) {
+		conditions_lack(conditions, "--waits exact", probes->plan.sleep_problem);
+		conditions->waits = WAITS_SLEEPS;
+	}
+	for (size_t i = 0; i < sleeps->point_count; i++)
+		probes_add(probes, &probes->server, SEMAPHORE_WAIT, &sleeps->points[i],
+			   (struct point_setting){ 0 });
 }
 
 static bool plan_hot(struct probes *probes, enum hot_function_id id, const char *what,
@@ -170,6 +170,7 @@ static void plan_hot_functions(struct probes *probes, struct conditions *conditi
 
 	conditions->has_acquires = plan_hot(probes, HOT_ACQUIRE, "LWLock acquisitions",
 					    &plan->acquire, plan->acquire_problem, conditions);
+	conditions->own_content_locks = probes->facts->own_content_locks;
 	/* A failed check of the layout has said why already. */
 	conditions->has_lookups =
 		probes->facts->table_name_offset &&
@@ -205,9 +206,10 @@ int probes_open(struct probes *probes, const struct cluster *cluster, const stru
 
 	settings = &probes->bpf->rodata->settings;
 	settings->postmaster = cluster->pid;
-	settings->wait_event_pointer = probes->facts->wait_event_pointer;
 	settings->held_lwlocks = probes->facts->held_lwlocks;
 	settings->num_held_lwlocks = probes->facts->num_held_lwlocks;
+	if (probes->facts->buffer_descriptor_size)
+		settings->pinned_buffers = probes->facts->pinned_buffers;
 	settings->buffer_descriptors_pointer = probes->facts->buffer_descriptors_pointer;
 	settings->buffer_count_pointer = probes->facts->buffer_count_pointer;
 	settings->content_lock_offset = probes->facts->content_lock_offset;
@@ -215,19 +217,20 @@ int probes_open(struct probes *probes, const struct cluster *cluster, const stru
 	/* Tranche 0 is no lock's, so a missing fact matches none. */
 	settings->buffer_tranche = probes->facts->buffer_content_tranche;
 	settings->lock_manager_tranche = probes->facts->lock_manager_tranche;
+	settings->sites_by_caller = probes->cluster->major >= FIRST_MAJOR_WITHOUT_SITES;
 	settings->table_name_offset = probes->facts->table_name_offset;
 	settings->table_shared_offset = probes->facts->table_shared_offset;
 
 	plan_build(cluster->image, &probes->plan);
 	plan_spins(probes, conditions);
-	plan_sleeps(probes, conditions);
+	plan_sleeps(probes, server, conditions);
 	problem = server_lock_tag_settings(server, &probes->bpf->rodata->lock_tag_settings);
 	if (problem)
 		conditions_lack(conditions, "lock tags", problem);
-	if (!probes->point_count)
+	if (!probes->point_count && !settings->sleeps.event_pointer)
 		return error_set(
 			error,
-			"no lock function of %s could be analysed (%s); pgstall knows gcc's and clang's builds of PostgreSQL 13 to 18",
+			"neither the spinlocks of %s (%s) nor its wait events can be read; pgstall knows gcc's and clang's builds of PostgreSQL 13 to 19",
 			cluster->exe, probes->plan.spin_problem);
 	if (conditions->hot != HOT_OFF)
 		plan_hot_functions(probes, conditions);
@@ -324,17 +327,11 @@ int probes_attach_detail(struct probes *probes, struct error *error)
 	if (!result)
 		result = attachments_add(&probes->fault_hooks,
 					 bpf_program__attach(probes->bpf->progs.fault_start));
-	if (!result && !probes->waking_hook.count)
-		result = attachments_add(&probes->waking_hook,
-					 bpf_program__attach(probes->bpf->progs.sched_waking));
 	return result ? probes_refused(error, "attach the probes", result) : 0;
 }
 
 void probes_detach_detail(struct probes *probes)
 {
-	/* Otherwise only that hook can tell how long a woken waiter lacked a CPU. */
-	if (probes->bpf->bss->kernel_times_queues)
-		attachments_move(&probes->fault_hooks, &probes->waking_hook);
 	attachments_close(&probes->fault_hooks);
 }
 
@@ -342,6 +339,7 @@ int probes_attach(struct probes *probes, struct error *error)
 {
 	/* Each comes before the hooks that begin what it ends. */
 	struct bpf_program *hooks[] = { probes->bpf->progs.sched_exit,
+					probes->bpf->progs.sched_waking,
 					probes->bpf->progs.sched_switch,
 					probes->bpf->progs.sched_fork };
 	int result = uprobe_attach(&probes->server.waits, probes->server.fd, EVERY_PROCESS,
@@ -363,7 +361,6 @@ void probes_synchronize(const struct probes *probes)
 void probes_close(struct probes *probes)
 {
 	attachments_move(&probes->attachments, &probes->fault_hooks);
-	attachments_move(&probes->attachments, &probes->waking_hook);
 	attachments_close(&probes->attachments);
 	if (probes->bpf && probes->server.fd >= 0)
 		close(probes->server.fd);

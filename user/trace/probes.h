@@ -31,7 +31,7 @@ struct probes {
 	bool return_probes;
 	size_t point_count;
 	struct uprobe_file server;
-	struct attachments attachments, fault_hooks, waking_hook;
+	struct attachments attachments, fault_hooks;
 };
 
 /* Decides what to probe, and notes in `conditions` what cannot be. Nothing is loaded yet. */

@@ -12,6 +12,7 @@
 #include "common/util.h"
 #include "snapshot/groups.h"
 #include "trace/activity.h"
+#include "trace/cross_check.h"
 #include "trace/meter.h"
 #include "trace/sampler.h"
 
@@ -169,6 +170,7 @@ struct tracer *tracer_open(const struct cluster *cluster, const struct tracer_op
 
 	tracer->cluster = cluster;
 	tracer->conditions.hot = options->hot;
+	tracer->conditions.waits = options->exact_waits ? WAITS_EXACT : WAITS_SLEEPS;
 	tracer->conditions.max_overhead = options->max_overhead;
 	tracer->conditions.by = options->by == BY_CLASS ? BY_LOCK : options->by;
 	tracer->by_class = options->by == BY_CLASS;
@@ -194,6 +196,11 @@ struct tracer *tracer_open(const struct cluster *cluster, const struct tracer_op
 	activity_open(&tracer->activity, tracer->server);
 	guard_init(&tracer->guard, options->max_overhead, tracer->hot.started);
 	snapshot_begin(tracer, last.ns);
+	/* Those who sleep already are found now, since the scheduler shows every later sleep. */
+	if (census_find_sleepers(&tracer->census, error)) {
+		tracer_close(tracer);
+		return NULL;
+	}
 	tracer->due_ns = last.ns + FIRST_POLL_NS;
 	/* Analysis and loading used far more memory than tracing does. */
 	malloc_trim(0);
@@ -279,6 +286,8 @@ static int tracer_gather(struct tracer *tracer, bool last, struct error *error)
 		return -1;
 	census_classify(&tracer->census, &tracer->probes, tracer->server);
 	activity_sample(&tracer->activity, &tracer->census, &snapshot->activity);
+	snapshot->lost[LOST_IMPOSSIBLE_VALUES] += tracer->activity.impossible;
+	tracer->activity.impossible = 0;
 	snapshot->backend_ns = tracer->census.backend_ns - tracer->began.backend_ns;
 	snapshot->activity.cpu_ns = tracer->census.backend_cpu_ns - tracer->began.backend_cpu_ns;
 	snapshot->activity.runqueue_ns =
@@ -370,6 +379,16 @@ enum guard_event tracer_guard_event(struct tracer *tracer, const struct guard **
 	tracer->guard_event = GUARD_QUIET;
 	*guard = &tracer->guard;
 	return event;
+}
+
+int tracer_cross_check(struct tracer *tracer, struct cross_check *result, struct error *error)
+{
+	return cross_check_run(&tracer->census, &tracer->probes, tracer->server, result, error);
+}
+
+const char *tracer_exact_waits_problem(const struct tracer *tracer)
+{
+	return tracer->probes.plan.sleep_problem;
 }
 
 const struct server *tracer_server(const struct tracer *tracer)

@@ -12,6 +12,7 @@ struct tracer;
 
 struct tracer_options {
 	enum hot_mode hot;
+	bool exact_waits;
 	enum grouping by;
 	double max_overhead; /* a share of the server's CPU time; 0: none */
 	bool identities;     /* note all of `struct who` but the stack, to regroup by later */
@@ -22,6 +23,15 @@ struct tracer_options {
 struct section_coverage {
 	char file[NAME_SIZE];
 	size_t mapped, sites;
+};
+
+/* How the probes' waits compare with the server's own account of who sleeps for a lock. */
+struct cross_check {
+	bool possible;		 /* the server's process array can be read */
+	size_t sleepers, missed; /* sightings of them, and those that no probe reported */
+	pid_t missed_pid;	 /* an example */
+	char missed_lock[NAME_SIZE];
+	uint64_t impossible; /* values that the probes read and that could not be true */
 };
 
 /* The probes are live when it returns. `cluster` must outlive it. NULL on failure. */
@@ -47,6 +57,12 @@ bool tracer_stuck_wait(struct tracer *tracer, struct open_wait *wait);
 
 /* What the overhead guard did at the last poll or snapshot. Each event is handed out once. */
 enum guard_event tracer_guard_event(struct tracer *tracer, const struct guard **guard);
+
+/* Takes half a second, and leaves the tracer fit only to be closed. */
+int tracer_cross_check(struct tracer *tracer, struct cross_check *result, struct error *error);
+
+/* Why --waits exact could not be had, whether or not it was asked for; or NULL. */
+const char *tracer_exact_waits_problem(const struct tracer *tracer);
 
 const struct server *tracer_server(const struct tracer *tracer);
 

@@ -3,6 +3,7 @@
 #include "verdict/family.h"
 
 #include <math.h>
+#include <strings.h>
 
 #include "common/alloc.h"
 #include "snapshot/figures.h"
@@ -23,8 +24,9 @@ bool lock_is_named(const struct lock_row *row, const void *names)
 	const char *const *name = names;
 	int length = lock_stem_length(&row->key);
 
+	/* Releases differ in capitals: 17.0 to 17.5 have MultixactOffsetSLRU, for one. */
 	for (int i = 0; i < FAMILY_NAMES && name[i]; i++)
-		if ((!strncmp(name[i], row->key.name, length) && !name[i][length]) ||
+		if ((!strncasecmp(name[i], row->key.name, length) && !name[i][length]) ||
 		    !strcmp(name[i], row->key.function))
 			return true;
 	return false;

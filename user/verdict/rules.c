@@ -303,7 +303,8 @@ static bool describe_lock(const struct snapshot *snapshot, const struct family *
 }
 
 #define PAGE_LOCKS "BufferContent", "Buffer Descriptors"
-#define WAL_LOCKS "WALInsert", "WALBufMapping", "WALWrite", "ReserveXLogInsertLocation"
+/* From 19 a spinlock's site is named by its symbol, so the last stands for the one inlined in it. */
+#define WAL_LOCKS "WALInsert", "WALBufMapping", "WALWrite", "ReserveXLogInsertLocation", "XLogInsertRecord"
 
 const struct rule verdict_rules[] = {
 	{
@@ -380,7 +381,7 @@ const struct rule verdict_rules[] = {
 	{
 		.id = "too_many_connections",
 		.title = "Too many connections contend for the ProcArray",
-		.locks = { "ProcArray", "ProcArrayGroupUpdate", "ProcarrayGroupUpdate" },
+		.locks = { "ProcArray", "ProcArrayGroupUpdate" },
 		.confirm = connections_are_many,
 		.next_step = "Use a pool with a few connections for each CPU, keep them open, and "
 			     "commit less often.",

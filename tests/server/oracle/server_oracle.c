@@ -22,8 +22,11 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "../../extension/versions.h"
+
 /* The table under test, compiled beside the headers that it describes. */
-#include "../../../bpf/trace_lock_tag_types.h"
+#include "bpf/content_locks.h"
+#include "bpf/trace_lock_tag_types.h"
 #include "../../../user/server/layout.c" /* NOLINT(bugprone-suspicious-include) */
 
 PG_MODULE_MAGIC;
@@ -36,12 +39,7 @@ PG_MODULE_MAGIC;
 
 SAME_FIELD(pg_segment_header, magic, PGShmemHeader, magic);
 SAME_FIELD(pg_segment_header, size, PGShmemHeader, totalsize);
-SAME_FIELD(pg_segment_header, used, PGShmemHeader, freeoffset);
 SAME_FIELD(pg_segment_header, dsm_control, PGShmemHeader, dsm_control);
-SAME_FIELD(pg_segment_header, index, PGShmemHeader, index);
-SAME_FIELD(pg_index_entry, name, ShmemIndexEnt, key);
-SAME_FIELD(pg_index_entry, location, ShmemIndexEnt, location);
-SAME_FIELD(pg_index_entry, size, ShmemIndexEnt, size);
 SAME_FIELD(pg_hash_element, next, HASHELEMENT, link);
 SAME_FIELD(pg_buffer_usage, shared_hit, BufferUsage, shared_blks_hit);
 SAME_FIELD(pg_buffer_usage, shared_read, BufferUsage, shared_blks_read);
@@ -54,7 +52,9 @@ SAME_FIELD(pg_backend_entry, user, PgBackendStatus, st_userid);
 SAME_FIELD(pg_buffer_descriptor, fork, BufferDesc, tag.forkNum);
 SAME_FIELD(pg_buffer_descriptor, block, BufferDesc, tag.blockNum);
 SAME_FIELD(pg_buffer_descriptor, id, BufferDesc, buf_id);
-SAME_FIELD(pg_buffer_descriptor, state, BufferDesc, state);
+_Static_assert(offsetof(struct pg_buffer_descriptor, state) == offsetof(BufferDesc, state),
+	       "state");
+_Static_assert(PG_LAST_FORK == MAX_FORKNUM, "forks");
 SAME_FIELD(pg_lock_tag, last_field, LOCKTAG, locktag_field4);
 SAME_FIELD(pg_lock_tag, type, LOCKTAG, locktag_type);
 SAME_FIELD(pg_lwlock, state, LWLock, state);
@@ -85,6 +85,53 @@ _Static_assert(PG_ALLOCATION_UNIT == PG_CACHE_LINE_SIZE, "cache line");
 _Static_assert(PG_NORMAL_PROCESSING == NormalProcessing && PG_LW_SHARED == LW_SHARED, "modes");
 _Static_assert(!offsetof(PROC_HDR, allProcs), "PROC_HDR");
 
+#if PG_VERSION_NUM >= 190000
+SAME_FIELD(pg_segment_header, used, PGShmemHeader, content_offset);
+_Static_assert(CONTENT_EVENT_EXCLUSIVE == WAIT_EVENT_BUFFER_EXCLUSIVE &&
+		       CONTENT_EVENT_SHARED == WAIT_EVENT_BUFFER_SHARED &&
+		       CONTENT_EVENT_SHARE_EXCLUSIVE == WAIT_EVENT_BUFFER_SHARE_EXCLUSIVE,
+	       "events");
+_Static_assert(CONTENT_SHARED_SHIFT == BM_LOCK_SHIFT && CONTENT_SHARED_MASK == MAX_BACKENDS &&
+		       CONTENT_SHARE_EXCLUSIVE == BM_LOCK_VAL_SHARE_EXCLUSIVE &&
+		       CONTENT_EXCLUSIVE == BM_LOCK_VAL_EXCLUSIVE,
+	       "bits");
+_Static_assert(CONTENT_WAITERS_OFFSET ==
+		       offsetof(BufferDesc, lock_waiters) - offsetof(BufferDesc, state),
+	       "waiters");
+_Static_assert((int)CONTENT_HELD_SHARED == BUFFER_LOCK_SHARE &&
+		       (int)CONTENT_HELD_SHARE_EXCLUSIVE == BUFFER_LOCK_SHARE_EXCLUSIVE &&
+		       (int)CONTENT_HELD_EXCLUSIVE == BUFFER_LOCK_EXCLUSIVE,
+	       "holds");
+#define CONTENT_TRANCHE CONTENT_LOCK_TRANCHE
+/* The allocator is private. Its lock follows one word. */
+#define SHMEM_LOCK ((char *)segment_start() + segment_start()->content_offset + sizeof(Size))
+
+static PGShmemHeader *segment_start(void)
+{
+	char *page = (char *)TYPEALIGN_DOWN(4096, ProcGlobal);
+
+	while (ShmemAddrIsValid(page - 1))
+		page -= 4096;
+	return (PGShmemHeader *)page;
+}
+
+#else
+SAME_FIELD(pg_segment_header, used, PGShmemHeader, freeoffset);
+SAME_FIELD(pg_segment_header, index, PGShmemHeader, index);
+SAME_FIELD(pg_index_entry, name, ShmemIndexEnt, key);
+SAME_FIELD(pg_index_entry, location, ShmemIndexEnt, location);
+SAME_FIELD(pg_index_entry, size, ShmemIndexEnt, size);
+#define CONTENT_TRANCHE LWTRANCHE_BUFFER_CONTENT
+#define SHMEM_LOCK ShmemLock
+extern slock_t *ShmemLock; /* no header has it in every version */
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define SPIN_DELAY_EVENT (WAIT_EVENT_SPIN_DELAY - PG_WAIT_TIMEOUT)
+#else
+#define SPIN_DELAY_EVENT 0
+#endif
+
 #if PG_VERSION_NUM >= 170000
 #define LOCAL_XID offsetof(PGPROC, vxid.lxid)
 #define BANK_LOCKS offsetof(SlruSharedData, bank_locks)
@@ -98,10 +145,12 @@ _Static_assert(!offsetof(SlruSharedData, num_slots) &&
 
 #if PG_VERSION_NUM >= 140000
 #define WAIT_EVENT_POINTER (&my_wait_event_info)
+#define BUFFER_IO_EVENT (WAIT_EVENT_BUFFER_IO - PG_WAIT_IPC)
 #define QUERY_ID offsetof(PgBackendStatus, st_query_id)
 #define SUBXACT_OVERFLOWED offsetof(PGPROC, subxidStatus.overflowed)
 #else
 #define WAIT_EVENT_POINTER NULL
+#define BUFFER_IO_EVENT 0
 #define QUERY_ID 0
 #define SUBXACT_OVERFLOWED 0
 _Static_assert(PG_XACT_OVERFLOWED == offsetof(PGXACT, overflowed), "PGXACT");
@@ -109,8 +158,7 @@ _Static_assert(PG_XACT_OVERFLOWED == offsetof(PGXACT, overflowed), "PGXACT");
 
 #define ROW_LOCKS 5
 #define ENTRY_BYTES 200
-
-extern slock_t *ShmemLock; /* no header has it in every version */
+#define TABLE_ENTRIES 1000
 
 void _PG_init(void);
 
@@ -118,7 +166,7 @@ static void request_locks(void)
 {
 	RequestNamedLWLockTranche("oracle_row", ROW_LOCKS);
 	RequestNamedLWLockTranche("oracle_one", 1);
-	RequestAddinShmemSpace(1 << 20);
+	RequestAddinShmemSpace(2 << 20);
 }
 
 #if PG_VERSION_NUM >= 150000
@@ -182,7 +230,11 @@ Datum oracle_pairs(PG_FUNCTION_ARGS)
 	PAIR(proc_count, offsetof(PROC_HDR, allProcCount));
 	PAIR(entry_size, sizeof(PgBackendStatus));
 	PAIR(entry_query_id, QUERY_ID);
-	PAIR(content_lock, offsetof(BufferDesc, content_lock));
+	PAIR(content_lock, (uintptr_t)buffer_content_lock((BufferDesc *)0));
+	PAIR(ipc.proc_array_group, WAIT_EVENT_PROCARRAY_GROUP_UPDATE - PG_WAIT_IPC);
+	PAIR(ipc.xact_group, WAIT_EVENT_XACT_GROUP_UPDATE - PG_WAIT_IPC);
+	PAIR(ipc.buffer_io, BUFFER_IO_EVENT);
+	PAIR(spin_delay_event, SPIN_DELAY_EVENT);
 	do
 		appendStringInfo(&out, "type %d=%s=%s\n", type,
 				 layout->backend_types[type] ?: "unknown process type",
@@ -219,13 +271,16 @@ Datum oracle_facts(PG_FUNCTION_ARGS)
 	FACT(predicate_lock_manager, &MainLWLockArray[PREDICATELOCK_MANAGER_LWLOCK_OFFSET]);
 	FACT(row, GetNamedLWLockTranche("oracle_row"));
 	FACT(one, GetNamedLWLockTranche("oracle_one"));
-	FACT(shmem_lock, ShmemLock);
+	FACT(shmem_lock, SHMEM_LOCK);
 	FACT(proc_global, ProcGlobal);
+#if PG_VERSION_NUM >= 190000
+	FACT(free_procs_lock, &ProcGlobal->freeProcsLock);
+#endif
 	FACT(all_procs, ProcGlobal->allProcs);
 	FACT(my_proc, MyProc);
 	FACT(proc_count, ProcGlobal->allProcCount);
 	FACT(lock_manager_tranche, LWTRANCHE_LOCK_MANAGER);
-	FACT(buffer_content_tranche, LWTRANCHE_BUFFER_CONTENT);
+	FACT(buffer_content_tranche, CONTENT_TRANCHE);
 	FACT(local_table, hash_create("oracle local", 8, &options, HASH_ELEM | HASH_BLOBS));
 	FACT(server_string, GetBackendTypeDesc(B_CHECKPOINTER));
 	FACT(library_string, __func__);
@@ -242,15 +297,15 @@ Datum oracle_report_wait(PG_FUNCTION_ARGS)
 	PG_RETURN_INT32(MyProcPid);
 }
 
-/* Registers it in this process only, and nowhere if the name is empty. */
+/* Until 19 this registers it in one process only, and nowhere if the name is empty. */
 PG_FUNCTION_INFO_V1(oracle_new_tranche);
 Datum oracle_new_tranche(PG_FUNCTION_ARGS)
 {
 	const char *name = text_to_cstring(PG_GETARG_TEXT_PP(0));
-	int tranche = LWLockNewTrancheId();
+	int tranche = tranche_new(name);
 
 	if (name[0])
-		LWLockRegisterTranche(tranche, MemoryContextStrdup(TopMemoryContext, name));
+		tranche_register(tranche, MemoryContextStrdup(TopMemoryContext, name));
 	PG_RETURN_INT32(tranche);
 }
 
@@ -265,25 +320,32 @@ Datum oracle_allocate(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64((int64)(name[0] ? ShmemInitStruct(name, size, &found) : ShmemAlloc(size)));
 }
 
-static HTAB *attach_table(const char *name, int max)
+static HTAB *attach_table(const char *name, int max, Size size)
 {
 	HASHCTL options = { .keysize = sizeof(int), .entrysize = ENTRY_BYTES };
 
-	return ShmemInitHash(name, 8, max, &options, HASH_ELEM | HASH_BLOBS);
+#if PG_VERSION_NUM >= 190000
+	/* Attaching checks the size, which depends on that of the entries. */
+	if (size)
+		options.entrysize = 8;
+	while (hash_estimate_size(max, options.entrysize) < size)
+		options.entrysize += 8;
+#endif
+	return shared_table_init(name, 8, max, &options, HASH_ELEM | HASH_BLOBS);
 }
 
 /* Makes a shared table if need be, grows it to that many entries, and returns its HTAB. */
 PG_FUNCTION_INFO_V1(oracle_fill_table);
 Datum oracle_fill_table(PG_FUNCTION_ARGS)
 {
-	HTAB *table = attach_table(text_to_cstring(PG_GETARG_TEXT_PP(0)), 1000);
+	HTAB *table = attach_table(text_to_cstring(PG_GETARG_TEXT_PP(0)), TABLE_ENTRIES, 0);
 
 	for (int key = 0; key < PG_GETARG_INT32(1); key++)
 		hash_search(table, &key, HASH_ENTER, NULL);
 	PG_RETURN_INT64((int64)table);
 }
 
-/* The addresses of the entries of a shared table, given the size for which it was made. */
+/* The addresses of the entries of a shared table, given its capacity and its bytes. */
 PG_FUNCTION_INFO_V1(oracle_entries);
 Datum oracle_entries(PG_FUNCTION_ARGS)
 {
@@ -291,8 +353,8 @@ Datum oracle_entries(PG_FUNCTION_ARGS)
 	StringInfoData out;
 
 	initStringInfo(&out);
-	hash_seq_init(&scan,
-		      attach_table(text_to_cstring(PG_GETARG_TEXT_PP(0)), PG_GETARG_INT32(1)));
+	hash_seq_init(&scan, attach_table(text_to_cstring(PG_GETARG_TEXT_PP(0)), PG_GETARG_INT32(1),
+					  PG_GETARG_INT32(2)));
 	for (void *entry; (entry = hash_seq_search(&scan));)
 		appendStringInfo(&out, "%lu ", (unsigned long)entry);
 	PG_RETURN_TEXT_P(cstring_to_text(out.data));
@@ -340,5 +402,5 @@ Datum oracle_content_lock(PG_FUNCTION_ARGS)
 
 	ReleaseBuffer(buffer);
 	relation_close(relation, AccessShareLock);
-	PG_RETURN_INT64((int64)BufferDescriptorGetContentLock(GetBufferDescriptor(buffer - 1)));
+	PG_RETURN_INT64((int64)buffer_content_lock(GetBufferDescriptor(buffer - 1)));
 }

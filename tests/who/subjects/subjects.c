@@ -12,6 +12,8 @@
 #include "storage/lock.h"
 #include "storage/spin.h"
 
+#include "../../extension/versions.h"
+
 PG_MODULE_MAGIC;
 
 #define CUE_FILE "holding"
@@ -34,15 +36,37 @@ Datum hold_page(PG_FUNCTION_ARGS)
 	BufferDesc *descriptor = GetBufferDescriptor(buffer - 1);
 
 	if (PG_GETARG_BOOL(2)) {
-		uint32 state = LockBufHdr(descriptor);
+		uint64 state = LockBufHdr(descriptor);
 
 		hold_on_cue();
-		UnlockBufHdr(descriptor, state);
+		buffer_header_unlock(descriptor, state);
 	} else {
 		LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
 		hold_on_cue();
 		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 	}
+	ReleaseBuffer(buffer);
+	relation_close(relation, AccessShareLock);
+	PG_RETURN_VOID();
+}
+
+/* hold_io(relation) makes its first page look as if this backend were still reading it. */
+PG_FUNCTION_INFO_V1(hold_io);
+Datum hold_io(PG_FUNCTION_ARGS)
+{
+	Relation relation = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	Buffer buffer = ReadBuffer(relation, 0);
+	BufferDesc *descriptor = GetBufferDescriptor(buffer - 1);
+	pg_atomic_uint32 *flags = (pg_atomic_uint32 *)&descriptor->state;
+
+	pg_atomic_fetch_or_u32(flags, (uint32)BM_IO_IN_PROGRESS);
+	pg_atomic_fetch_and_u32(flags, ~(uint32)BM_VALID);
+	hold_on_cue();
+	pg_atomic_fetch_or_u32(flags, (uint32)BM_VALID);
+	pg_atomic_fetch_and_u32(flags, ~(uint32)BM_IO_IN_PROGRESS);
+#if PG_VERSION_NUM >= 140000
+	ConditionVariableBroadcast(BufferDescriptorGetIOCV(descriptor));
+#endif
 	ReleaseBuffer(buffer);
 	relation_close(relation, AccessShareLock);
 	PG_RETURN_VOID();
