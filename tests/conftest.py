@@ -16,6 +16,9 @@ os.environ.setdefault("PGSTALL_MAX_OVERHEAD", "off")
 
 _REMEDY = "install micromamba and run `sudo make test`, or set PGSTALL_PG_CONFIGS"
 
+# The oldest and the newest compiler and major among Debian's. The rest are for --every-build.
+_USUAL_BUILDS = ("debian-15", "trixie-17", "experimental-19")
+
 
 def _missing(majors: set[int]) -> list[Any]:
     return [pytest.param(None, id=f"missing-{major}",
@@ -23,9 +26,28 @@ def _missing(majors: set[int]) -> list[Any]:
             for major in MAJORS if major not in majors]
 
 
-_BUILDS = find_builds()
-_MISSING = _missing({build.major for build in _BUILDS})
-_FIRST_OF_MAJOR = {build.major: build for build in reversed(_BUILDS)}
+def pytest_addoption(parser: Any) -> None:
+    parser.addoption("--every-build", action="store_true",
+                     help="run only the tests that depend on the build, and on every build")
+
+
+def pytest_generate_tests(metafunc: Any) -> None:
+    builds, missing = find_builds(), []
+    if not os.environ.get("PGSTALL_PG_CONFIGS"):
+        if metafunc.config.getoption("every_build"):
+            missing = _missing({build.major for build in builds})
+        else:
+            builds = [build for build in builds if build.name in _USUAL_BUILDS]
+    first_of_major = {build.major: build for build in reversed(builds)}
+    for name, chosen in (("each_build", builds),
+                         ("each_major", [first_of_major[key] for key in sorted(first_of_major)])):
+        if name in metafunc.fixturenames:
+            metafunc.parametrize(name, [*chosen, *missing], indirect=True, ids=str, scope="module")
+
+
+def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
+    if config.getoption("every_build"):
+        items[:] = [item for item in items if {"each_build", "each_major"} & {*item.fixturenames}]
 
 
 @pytest.fixture(scope="session")
@@ -34,15 +56,14 @@ def build() -> Build:
     return default_build() or pytest.skip(f"no PostgreSQL: {_REMEDY}")
 
 
-@pytest.fixture(scope="module", params=[*_BUILDS, *_MISSING], ids=str)
+@pytest.fixture(scope="module")
 def each_build(request: pytest.FixtureRequest) -> Build:
     """Runs a test on every build, as installed."""
     assert isinstance(request.param, Build)
     return request.param
 
 
-@pytest.fixture(scope="module", ids=str,
-                params=[*(_FIRST_OF_MAJOR[major] for major in sorted(_FIRST_OF_MAJOR)), *_MISSING])
+@pytest.fixture(scope="module")
 def each_major(request: pytest.FixtureRequest) -> Build:
     """Runs a test on one build of every major version."""
     assert isinstance(request.param, Build)

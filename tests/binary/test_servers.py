@@ -111,6 +111,8 @@ def test_tranche_limits_match_the_headers(each_build):
 
 @pytest.mark.parametrize("name", ["postgres", "pg_stat_statements.so"])
 def test_coverage(each_build, name):
+    if each_build.name.startswith("listed"):
+        pytest.skip("this share of mapped sites is promised only for the packaged builds")
     file = each_build.postgres if name == "postgres" else each_build.pkglibdir / name
     found = analyse("sections", file)
     sites, ranges = found["sites"], found["ranges"]

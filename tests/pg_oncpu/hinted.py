@@ -11,6 +11,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Optional
 
+import pytest
+
 from tests.harness import BUILD, TOP, Build, Session, scratch, wait_until
 from tests.oncpu.server import serving
 from tests.trace.scheduling import stopped
@@ -26,6 +28,8 @@ COUNTERS = ("waits", "stock_waits", "spins", "lingers", "yields", "awaits", "bac
 
 def build_pg_oncpu(build: Build) -> Path:
     """Installs it in the build's private copy, and returns the library."""
+    if build.compiler == "musl-gcc":
+        pytest.skip("Debian has no Capstone or elfutils for musl")
     return build.build_extension(SOURCE, f"ARCHIVE_DIR={BUILD}") / "pg_oncpu.so"
 
 

@@ -26,10 +26,11 @@
 
 #define scan_size(ranges) (sizeof(struct scan) + (ranges) * sizeof(struct oncpu_range))
 
-/* Both point into memory that the child shares with its parent. */
+/* The pointers lead into memory that the child shares with its parent. */
 struct findings {
 	struct scan *scan;
 	struct error *error;
+	size_t objects; /* seen so far. The first is the executable, which only glibc leaves unnamed. */
 };
 
 static int add_calls(struct scan *scan, const struct image *image, uintptr_t bias,
@@ -138,7 +139,7 @@ static int add_object(struct dl_phdr_info *object, size_t size, void *argument)
 
 	(void)size;
 	/* This link leads to the file that is running, even if a package has since replaced it. */
-	if (!object->dlpi_name[0])
+	if (!findings->objects++)
 		return add_file(findings->scan, "/proc/self/exe", object->dlpi_addr, true,
 				findings->error);
 	/* Without its ranges, an extension's holders merely seem to be running. */
@@ -181,7 +182,7 @@ struct scan *scan_server(struct error *error)
 {
 	const size_t size = scan_size(ONCPU_MAX_RANGES) + sizeof(struct error);
 	char *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	struct findings findings;
+	struct findings findings = { 0 };
 	struct scan *scan = NULL;
 	pid_t child;
 
