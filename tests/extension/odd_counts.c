@@ -5,6 +5,9 @@
 
 #include <signal.h>
 
+/* One test loads this library into a server that has no function of that name. */
+#pragma weak perform_spin_delay
+
 #define GARBAGE_WORDS 256
 #define LONG_SLEEP_US 50000
 #define FRAME_WORDS 32 /* s_lock's frame is far smaller */

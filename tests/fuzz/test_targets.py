@@ -50,7 +50,7 @@ def test_binary(build):
     folder = workspace("binary")
     write_binaries(build, folder / "seeds")
     fuzz(folder, 200, 1 << 17,
-         "describe_caller plan_site guard_of add_table_edges add_s_lock_tail add_import "
+         "describe_caller plan_delay guard_of add_table_edges add_s_lock_tail add_import "
          "find_tranches decide has_checksum compare_functions saved_offset")
 
 

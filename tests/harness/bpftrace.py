@@ -38,14 +38,17 @@ class Bpftrace:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # It misses a signal that comes between two of its polls.
+        # bpftrace acts on SIGINT only when a poll is interrupted, as stopping it also does. A second
+        # SIGINT could kill it before it has printed its maps.
         def has_ended() -> bool:
-            self.process.send_signal(signal.SIGINT)
+            self.process.send_signal(signal.SIGSTOP)
+            self.process.send_signal(signal.SIGCONT)
             return "@ready" in self._output.read_text() or self.process.poll() is not None
 
         try:
-            wait_until(has_ended, "bpftrace to end", period=0.5)
-            self.process.wait(60)
+            self.process.send_signal(signal.SIGINT)
+            wait_until(has_ended, "bpftrace to end", period=0.1)
+            assert self.process.wait(60) == 0, self._output.read_text()
         finally:
             stop(self.process)
         for line in self._output.read_text().splitlines():

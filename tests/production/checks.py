@@ -37,7 +37,7 @@ class Rehearsal(KnownWaits):
     """Stages waits of each kind, stopped holders and hot calls, for the traces that are running."""
 
     def __init__(self, stage: Stage):
-        self.holder = stage.holder.pid
+        self.major, self.holder = stage.build.major, stage.holder.pid
         self.waits = {}
         for case in PORTABLE_CASES:
             kind, options, _ = CASES[case]

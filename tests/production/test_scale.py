@@ -71,7 +71,7 @@ def test_a_storm_of_connections(build, library):
     with Stage(build, library=library) as stage:
         stage.holder.query("CREATE TABLE storm (number int)")
         idle = len(children(stage.pid))
-        with Bpftrace(probe) as oracle, Trace(stage) as trace:
+        with Bpftrace(probe) as oracle, Trace(stage, "--waits", "exact") as trace:
             # A backend takes this lock as it starts, so some are sure to sleep.
             with stage.held(stage.lock("proc_array")):
                 load = stage.pgbench("-n", "-C", "-c", 16, "-j", 8, "-t", CONNECTIONS // 16,

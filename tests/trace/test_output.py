@@ -115,7 +115,9 @@ def test_hostile_names_stay_text(stage, format):
         table = list(csv.reader(io.StringIO(trace.output), strict=True))
         cells = [cell for line in table for cell in line if "evil" in cell]
         assert {len(line) for line in table} == {len(table[0])} and len(cells) >= 5
-        assert all(is_harmless(cell) and cell.startswith("'=evil") for cell in cells), cells
+        assert all(is_harmless(cell) and cell[0] not in "=+-@" for cell in cells), cells
+        # Of a long file name it is the end that is kept.
+        assert sum(cell.startswith("'=evil") for cell in cells) >= len(cells) - 1, cells
     else:
         rows = [row for row in trace.report["locks"] if "evil" in row["name"]]
         assert sorted((row["kind"], row["waits"]) for row in rows) == [
