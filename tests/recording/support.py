@@ -9,7 +9,7 @@ from typing import Any, Iterable, Sequence
 from tests.harness import BUILD, Cluster, run, scratch, spawn, stop, wait_until
 from tests.trace.tracer import PGSTALL, Json, parse_report
 
-FIXTURE = Path(__file__).parent / "schema1.jsonl"
+FIXTURE = Path(__file__).parents[1] / "golden/recordings/workloads.jsonl"
 
 
 def synthesize(seconds: int, seed: int = 1, factor: float = 1) -> Path:
