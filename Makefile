@@ -27,6 +27,9 @@ endif
 # $(call objects,SOURCES): the object files of those C sources.
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
+# $(call objects_under,FOLDERS): those of every C source in or below the folders.
+objects_under = $(call objects,$(sort $(shell find $(1) -name '*.c')))
+
 # The recipe of a program: its objects and archives, then the target's own LDLIBS.
 define link
 $(call say,LINK,$@)
@@ -36,7 +39,7 @@ endef
 
 define archive
 $(call say,AR,$@)
-$(Q)rm -f $@ && $(AR) rcs $@ $^
+$(Q)rm -f $@ && $(AR) qcs $@ $^
 endef
 
 .DEFAULT_GOAL := all
@@ -46,7 +49,7 @@ endef
 
 all test-programs install:
 
-include $(sort $(wildcard kmod/rules.mk user/*/rules.mk)) \
+include $(sort $(shell find kmod user -name rules.mk)) \
 	$(sort $(wildcard tests/*/rules.mk)) $(wildcard tests/rules.mk)
 
 $(BUILD)/obj/%.o: %.c
@@ -55,7 +58,9 @@ $(BUILD)/obj/%.o: %.c
 	$(Q)$(CC) $(BASE_FLAGS) $(WARNINGS) -fPIC $(CPPFLAGS) $(CFLAGS) $(PART_FLAGS) \
 		-MD -MP -c -o $@ $<
 
-$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+vpath %.bpf.c $(wildcard bpf/*/)
+
+$(BUILD)/bpf/%.bpf.o: %.bpf.c
 	$(call say,BPF,$<)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -Wno-unused-parameter -MD -MP -MT $@ -MF $(@:.o=.d) \

@@ -12,7 +12,7 @@ tidy_stamps = $(patsubst %,$(BUILD)/lint/%.tidy,$(1))
 
 # The module is checked by sparse, which has the kernel's headers and flags.
 TIDY_STAMPS := $(call tidy_stamps,$(filter-out kmod/%,$(LINT_C)))
-LINT_SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/skel/%.skel.h,$(wildcard bpf/*.bpf.c))
+LINT_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/skel/%.skel.h,$(notdir $(wildcard bpf/*/*.bpf.c)))
 LINT_PGXS := $(filter $(addsuffix %,$(dir $(filter %/Makefile,$(LINT_FILES)))) user/pg_oncpu/%,\
 	$(LINT_C))
 
@@ -28,17 +28,21 @@ $(TIDY_STAMPS): $(BUILD)/lint/%.tidy: % $(LINT_HEADERS) $(LINT_SKELETONS) .clang
 		-fno-caret-diagnostics
 	$(Q)touch $@
 
-.PHONY: lint-format lint-tidy lint-shell lint-flake8 lint-mypy
+.PHONY: lint-format lint-layers lint-tidy lint-shell lint-flake8 lint-mypy
 
 lint:
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) --keep-going --output-sync \
-		lint-format lint-shell lint-flake8 lint-mypy lint-tidy
+		lint-format lint-layers lint-shell lint-flake8 lint-mypy lint-tidy
 
 lint-tidy: $(TIDY_STAMPS)
 
 lint-format:
 	$(call say,FORMAT,'C sources')
 	$(Q)clang-format --dry-run --Werror $(LINT_C) $(LINT_HEADERS)
+
+lint-layers:
+	$(call say,CHECK,includes)
+	$(Q)$(PYTHON) -m tests.layers.check
 
 lint-shell:
 	$(call say,CHECK,'shell scripts')

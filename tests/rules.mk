@@ -19,7 +19,7 @@ ifneq ($(SETUP_GOALS),)
 ifndef MAKE_RESTARTS
 include $(BUILD)/setup.mk
 $(BUILD)/setup.mk: FORCE
-	$(Q)for goal in $(SETUP_GOALS); do tests/setup/run $$goal || exit; done
+	$(Q)for goal in $(SETUP_GOALS); do .ci/setup/run $$goal || exit; done
 	$(Q)mkdir -p $(@D) && touch $@
 endif
 endif

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/util.h"
-#include "oncpu/oncpu.h"
+#include "base/util.h"
+#include "oncpu/lib/oncpu.h"
 
 #define TABLE_READS 5000000
 #define PROC_READS 5000

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/util.h"
+#include "base/util.h"
 #include "tests/bench/oncpu_rivals.h"
 
 #define MAX_PROCESSES 256

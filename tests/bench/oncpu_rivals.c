@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/util.h"
+#include "base/util.h"
 #include "tests/bench/oncpu_rivals.h"
 
 /* PostgreSQL's figures, from s_lock.c. */

@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#include "oncpu/oncpu.h"
+#include "oncpu/lib/oncpu.h"
 
 /* In shared memory. Each kind uses its own member. */
 struct lock {

@@ -11,7 +11,7 @@
 #include "binary/plan.h"
 #include "binary/sections.h"
 #include "binary/statics.h"
-#include "common/text.h"
+#include "base/text.h"
 
 #define MAX_ROOTS 256
 #define FRAME_DEPTH 3

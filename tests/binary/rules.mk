@@ -2,7 +2,7 @@
 
 $(BUILD)/tests/binary-dump: LDLIBS += $(BINARY_LIBS) -ljansson
 $(BUILD)/tests/binary-dump: $(call objects,tests/binary/dump.c) $(BUILD)/libbinary.a \
-	$(BUILD)/libcommon.a
+	$(BUILD)/libbase.a
 	$(link)
 
 test-programs: $(BUILD)/tests/binary-dump

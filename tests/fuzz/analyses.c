@@ -8,9 +8,9 @@
 #include "binary/plan.h"
 #include "binary/sections.h"
 #include "binary/statics.h"
-#include "common/alloc.h"
+#include "base/alloc.h"
 #include "fuzz.h"
-#include "server/procfs.h"
+#include "pgstall/server/procfs.h"
 
 struct file {
 	struct stat status;

@@ -9,11 +9,11 @@
 #include "binary/plan.h"
 #include "binary/sections.h"
 #include "binary/statics.h"
-#include "common/util.h"
+#include "base/util.h"
 #include "fuzz.h"
-#include "server/postmaster.h"
-#include "symbols/debug_file.h"
-#include "symbols/unwind.h"
+#include "pgstall/server/postmaster.h"
+#include "pgstall/server/symbols/debug_file.h"
+#include "pgstall/server/symbols/unwind.h"
 
 #define FRAME_DEPTH 3
 #define MOST_ROOTS 16

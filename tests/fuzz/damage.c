@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/alloc.h"
-#include "common/util.h"
+#include "base/alloc.h"
+#include "base/util.h"
 #include "fuzz.h"
 
 #define MOST_CHANGES 32

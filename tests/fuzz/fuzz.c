@@ -9,8 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/alloc.h"
-#include "common/text.h"
+#include "base/alloc.h"
+#include "base/text.h"
 
 static char folder[PATH_MAX - sizeof("/input")], path[PATH_MAX];
 

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/util.h"
+#include "base/util.h"
 #include "fuzz.h"
-#include "html/page.h"
-#include "output/output.h"
-#include "recording/compare.h"
+#include "pgstall/report/html/page.h"
+#include "pgstall/report/output.h"
+#include "pgstall/report/diff/compare.h"
 
 #define LONGEST_TOKEN 9000
 

@@ -12,11 +12,11 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "common/alloc.h"
-#include "common/util.h"
+#include "base/alloc.h"
+#include "base/util.h"
 #include "damage.h"
 #include "fuzz.h"
-#include "server/procfs.h"
+#include "pgstall/server/procfs.h"
 
 /* Each reading of the clock is this much later, so that what is rationed comes round again. */
 #define TICK_NS (20 * NS_PER_MS)

@@ -3,8 +3,8 @@
 #ifndef FUZZ_REPLAY_H
 #define FUZZ_REPLAY_H
 
-#include "blockers/tasks.h"
-#include "server/cluster.h"
+#include "pgstall/blockers/tasks.h"
+#include "pgstall/server/cluster.h"
 
 struct replay {
 	struct cluster cluster;

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "blockers/tasks.h"
-#include "server/cluster.h"
+#include "pgstall/blockers/tasks.h"
+#include "pgstall/server/cluster.h"
 
 int main(int argc, char **argv)
 {

@@ -52,7 +52,7 @@ def _variant(line: Json, name: str) -> Json:
 def write_recordings(folder: Path) -> None:
     """Short cuts of a real recording, and one interval of it for each lock that a rule names."""
     header, *lines = lines_of(FIXTURE)
-    rules = (TOP / "user/verdict/rules.c").read_text()
+    rules = (TOP / "user/pgstall/report/verdict/rules.c").read_text()
 
     def write(name: str, intervals: Iterable[Json]) -> None:
         (folder / name).write_text("".join(

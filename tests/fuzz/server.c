@@ -5,14 +5,14 @@
  */
 #include <stdlib.h>
 
-#include "blockers/blockers.h"
-#include "common/util.h"
+#include "pgstall/blockers/blockers.h"
+#include "base/util.h"
 #include "damage.h"
 #include "fuzz.h"
 #include "replay.h"
-#include "server/activity.h"
-#include "server/lock_tags.h"
-#include "server/transactions.h"
+#include "pgstall/server/activity.h"
+#include "pgstall/trace/lock_tags.h"
+#include "pgstall/server/transactions.h"
 
 #define ADDRESSES_NAMED 12
 

@@ -2,8 +2,8 @@
 /* Prints the page that `pgstall serve` would have after the intervals of a recording. */
 #include <err.h>
 
-#include "metrics/metrics.h"
-#include "recording/reader.h"
+#include "pgstall/report/metrics/metrics.h"
+#include "pgstall/model/recording/reader.h"
 
 static void add_interval(const struct interval *interval, void *metrics)
 {

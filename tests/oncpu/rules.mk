@@ -4,7 +4,7 @@
 ONCPU_BENCHES := $(BUILD)/tests/bench/oncpu_locks $(BUILD)/tests/bench/oncpu_costs
 
 $(BUILD)/tests/bench/oncpu_locks: $(call objects,tests/bench/oncpu_rivals.c)
-$(ONCPU_BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(wildcard user/oncpu/*.c))
+$(ONCPU_BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(wildcard user/oncpu/lib/*.c))
 	$(link)
 
 $(BUILD)/tests/oncpu/conformance: private LDLIBS := -lcmocka

@@ -3,7 +3,7 @@
 
 CLONE_FOLDER := $(BUILD)/tests/packages
 CLONE_SOURCES = Makefile Kbuild README.md tests/packages/build-clone \
-	$(shell find bpf kmod user docs debian tests/setup -type f ! -name '*.pyc')
+	$(shell find bpf kmod user docs debian .ci/setup -type f ! -name '*.pyc')
 
 .PHONY: test-clone test-packages
 
@@ -21,6 +21,6 @@ $(CLONE_FOLDER)/built: $(CLONE_SOURCES)
 endif
 
 test-packages:
-	$(Q)tests/setup/run test-packages
+	$(Q).ci/setup/run test-packages
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs
 	$(Q)$(PYTHON) -m pytest $(PYTEST_FLAGS) tests/packages/test_*.py tests/packages/slow/test_*.py

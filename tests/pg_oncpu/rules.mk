@@ -13,4 +13,4 @@ bench: bench-pg_oncpu bench-pg_oncpu-stuck
 
 # The patcher needs no server, so its unit test links it directly.
 $(BUILD)/tests/unit/patch_test: $(call objects,user/pg_oncpu/patch_x86.c)
-$(BUILD)/tests/unit/patch_test: LDLIBS += $(BUILD)/libcommon.a
+$(BUILD)/tests/unit/patch_test: LDLIBS += $(BUILD)/libbase.a

@@ -8,11 +8,11 @@ SOAK_MINUTES ?= 20
 .PHONY: chaos soak
 
 chaos:
-	$(Q)tests/setup/run demo
+	$(Q).ci/setup/run demo
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all
 	$(Q)$(PYTHON) -m tests.production.chaos --rounds $(CHAOS_ROUNDS) --seed $(CHAOS_SEED)
 
 soak:
-	$(Q)tests/setup/run demo
+	$(Q).ci/setup/run demo
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all
 	$(Q)$(PYTHON) -m tests.production.soak --minutes $(SOAK_MINUTES)

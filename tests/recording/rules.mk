@@ -2,7 +2,7 @@
 
 $(BUILD)/tests/recording-synthesize: LDLIBS += -ljansson -lm
 $(BUILD)/tests/recording-synthesize: $(call objects,tests/recording/synthesize.c) \
-	$(BUILD)/librecording.a $(BUILD)/libsnapshot.a $(BUILD)/libcommon.a
+	$(BUILD)/libmodel.a $(BUILD)/libbase.a
 	$(link)
 
 test-programs: $(BUILD)/tests/recording-synthesize

@@ -6,9 +6,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "common/util.h"
-#include "recording/writer.h"
-#include "snapshot/labels.h"
+#include "base/util.h"
+#include "pgstall/model/recording/writer.h"
+#include "pgstall/model/labels.h"
 
 #define START_NS (1767225600 * NS_PER_S) /* 2026-01-01 */
 #define LOCKS 20

@@ -68,7 +68,7 @@ def prometheus(exporter):
     folder = scratch("prometheus")
     (folder / "config.yml").write_text(json.dumps({
         "global": {"scrape_interval": "500ms", "scrape_timeout": "500ms"},
-        "rule_files": [str(TOP / "docs/alerts.yml")],
+        "rule_files": [str(TOP / "user/dist/monitoring/alerts.yml")],
         "scrape_configs": [{"job_name": "pgstall",
                             "static_configs": [{"targets": [f"127.0.0.1:{exporter.port}"]}]}]}))
     with socket.socket() as probe:
@@ -92,10 +92,10 @@ def prometheus(exporter):
 
 
 def test_promtool_accepts_the_rules_and_they_fire(promtool):
-    assert "6 rules found" in run([promtool, "check", "rules", TOP / "docs/alerts.yml"]).stdout
+    assert "6 rules found" in run([promtool, "check", "rules", TOP / "user/dist/monitoring/alerts.yml"]).stdout
     lock = '{instance="db",kind="lwlock",name="%s"}'
     cases = scratch("rules") / "cases.yml"
-    cases.write_text(json.dumps({"rule_files": [str(TOP / "docs/alerts.yml")], "tests": [{
+    cases.write_text(json.dumps({"rule_files": [str(TOP / "user/dist/monitoring/alerts.yml")], "tests": [{
         "interval": "15s",
         "input_series": [{"series": series, "values": values} for series, values in {
             'pgstall_backend_cpu_seconds_total{instance="db"}': "0+60x60",
@@ -130,7 +130,7 @@ def test_the_guard_and_the_cost_are_exported(build):
 
 
 def test_prometheus_agrees_with_a_trace_and_fills_the_dashboard(build, promtool):
-    panels = json.loads((TOP / "docs/grafana.json").read_text())["panels"]
+    panels = json.loads((TOP / "user/dist/monitoring/grafana.json").read_text())["panels"]
     expressions = [target["expr"].replace("$instance", ".*").replace("$__rate_interval", "1m")
                    for panel in panels for target in panel["targets"]]
     with Cluster(build) as cluster:

@@ -9,8 +9,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "common/util.h"
-#include "server/procs.h"
+#include "base/util.h"
+#include "pgstall/server/procs.h"
 
 static void print_library(const struct library *library, void *context)
 {
@@ -34,7 +34,7 @@ static void print_procs(const struct server *server)
 }
 
 /* False if the verb is not one of these. */
-static bool answer_about_subject(struct server *server, const char *verb, const uint64_t *numbers)
+static bool answer_about_backend(struct server *server, const char *verb, const uint64_t *numbers)
 {
 	struct backend_identity who;
 	struct lwlock_state lock;
@@ -106,7 +106,7 @@ static void answer(const struct cluster *cluster, struct server *server, char *l
 		numbers[i] = strtoull(line, &line, 10);
 	if (!strcmp(verb, "problems")) {
 		for (int i = 0; i < CHECK_COUNT; i++)
-			printf("%s=%s\t", server_check(server, i)->subject,
+			printf("%s=%s\t", server_check(server, i)->what,
 			       server_check(server, i)->problem);
 	} else if (!strcmp(verb, "facts")) {
 		printf("%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu32 "\t%" PRIu32,
@@ -122,7 +122,7 @@ static void answer(const struct cluster *cluster, struct server *server, char *l
 			printf("%d\t", pids[i]);
 	} else if (!strcmp(verb, "refresh")) {
 		server_refresh(server);
-	} else if (!answer_about_subject(server, verb, numbers)) {
+	} else if (!answer_about_backend(server, verb, numbers)) {
 		answer_about_process(server, verb, numbers[0], numbers[1], numbers[2]);
 	}
 	printf("\n");

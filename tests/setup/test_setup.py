@@ -7,7 +7,7 @@ import pytest
 
 from tests.harness import TOP, run
 
-SETUP = TOP / "tests/setup"
+SETUP = TOP / ".ci/setup"
 ALL_PACKAGES = {word for file in SETUP.glob("packages.d/*.txt")
                 for line in file.read_text().splitlines() for word in line.split("#")[0].split()}
 

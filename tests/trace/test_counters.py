@@ -60,7 +60,8 @@ def test_clock_events_count_only_the_waiters_time_on_a_cpu(stage, event):
 @noisy
 def test_page_faults_are_the_waiters_own(stage):
     locks = [stage.lock(kind) for kind in ("spinlock", "lwlock")]
-    with stage.session() as bystander, Trace(stage, "--event", "page-faults") as trace:
+    with (stage.session() as bystander,
+          Trace(stage, "--event", "page-faults", "--waits", "exact") as trace):
         waits = []
         for lock in locks:
             bystander.send("SELECT look_up('slow', 2000)")

@@ -10,7 +10,7 @@
 #include <unistd.h>
 #include <cmocka.h>
 
-#include "names/protocol.h"
+#include "pgstall/server/names/protocol.h"
 
 /* Asks for one name, and is sent `size` bytes of `reply` that many `times`, and then the end. */
 static int ask(const struct reply *reply, size_t size, int times, struct lookup *lookup,

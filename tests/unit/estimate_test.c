@@ -12,9 +12,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/util.h"
-#include "trace/estimate.h"
-#include "trace/event.h"
+#include "base/util.h"
+#include "pgstall/trace/estimate.h"
+#include "pgstall/trace/event.h"
 
 static void a_window_is_scaled_by_the_work_done_in_it(void **state)
 {

@@ -6,8 +6,8 @@
 #include <stdint.h>
 #include <cmocka.h>
 
-#include "common/util.h"
-#include "trace/guard.h"
+#include "base/util.h"
+#include "pgstall/trace/guard.h"
 
 #define POLL_NS (250 * NS_PER_MS)
 #define BUDGET 0.02

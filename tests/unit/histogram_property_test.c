@@ -2,9 +2,9 @@
 /* Holds histograms of random waits against the sorted waits themselves. */
 #include <string.h>
 
-#include "common/util.h"
+#include "base/util.h"
 #include "property.h"
-#include "snapshot/figures.h"
+#include "pgstall/model/figures.h"
 
 #define ROUNDS 200
 #define MOST_WAITS 300

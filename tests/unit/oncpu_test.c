@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "kmod/ranges.h"
-#include "oncpu/oncpu.h"
+#include "oncpu/lib/oncpu.h"
 
 #define DECIDE(...) oncpu_policy(&(struct oncpu_wait){ .max_spins = 100, __VA_ARGS__ })
 #define SPACE 64

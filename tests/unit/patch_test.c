@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "common/util.h"
+#include "base/util.h"
 #include "pg_oncpu/patch.h"
 
 #define RBX 3

@@ -12,11 +12,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/util.h"
-#include "server/datadir.h"
-#include "server/partitions.h"
-#include "server/postmaster.h"
-#include "server/tranches.h"
+#include "base/util.h"
+#include "pgstall/server/datadir.h"
+#include "pgstall/server/partitions.h"
+#include "pgstall/server/postmaster.h"
+#include "pgstall/server/tranches.h"
 
 #define SEGMENT_BYTES (8 << 20)
 #define NAME_SIZE 96

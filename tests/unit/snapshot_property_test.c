@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/util.h"
+#include "base/util.h"
 #include "property.h"
-#include "recording/codec.h"
-#include "snapshot/groups.h"
-#include "snapshot/labels.h"
-#include "snapshot/merge.h"
+#include "pgstall/model/recording/codec.h"
+#include "pgstall/model/groups.h"
+#include "pgstall/model/labels.h"
+#include "pgstall/model/merge.h"
 
 #define ROUNDS 20
 #define WORDS(object) (sizeof(object) / 8)

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <cmocka.h>
 
-#include "common/util.h"
-#include "snapshot/figures.h"
+#include "base/util.h"
+#include "pgstall/model/figures.h"
 
 static unsigned short seed[3] = { 1, 2, 3 };
 

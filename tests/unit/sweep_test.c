@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <cmocka.h>
 
-#include "sweep/sweep.h"
+#include "pgstall/report/sweep/sweep.h"
 
 static struct sweep sweep;
 

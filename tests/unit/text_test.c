@@ -8,10 +8,10 @@
 #include <string.h>
 #include <cmocka.h>
 
-#include "common/duration.h"
-#include "common/text.h"
-#include "common/util.h"
-#include "output/units.h"
+#include "base/duration.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "base/units.h"
 
 static void durations_read_as_people_type_them(void **state)
 {

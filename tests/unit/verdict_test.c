@@ -8,9 +8,9 @@
 
 #include <cmocka.h>
 
-#include "common/util.h"
-#include "output/verdict.h"
-#include "verdict/verdict.h"
+#include "base/util.h"
+#include "pgstall/report/write_verdict.h"
+#include "pgstall/report/verdict/verdict.h"
 
 #define SECONDS(n) ((uint64_t)((n) * (double)NS_PER_S))
 

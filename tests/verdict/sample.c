@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "trace/tracer.h"
+#include "pgstall/trace/tracer.h"
 
 #define SHOW(array, index) printf("\"%s\":%" PRIu64 ",", #index, activity->array[index])
 

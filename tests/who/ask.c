@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/util.h"
-#include "names/names.h"
-#include "symbols/symbols.h"
-#include "symbols/unwind.h"
+#include "base/util.h"
+#include "pgstall/server/names/names.h"
+#include "pgstall/server/symbols/symbols.h"
+#include "pgstall/server/symbols/unwind.h"
 
 struct parts {
 	struct cluster cluster;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "binary/array.h"
-#include "common/util.h"
+#include "base/util.h"
 
 #define MAX_INSNS 32768
 #define MAX_EDGES (4 * MAX_INSNS)

@@ -12,7 +12,7 @@
 
 #include "binary/array.h"
 #include "binary/elf_section.h"
-#include "common/util.h"
+#include "base/util.h"
 
 /* Each look-up runs through an entry from its start. */
 #define MAX_ENTRY_BYTES (256 << 10)

@@ -8,7 +8,7 @@
 #include "binary/array.h"
 #include "binary/epilogue.h"
 #include "binary/held.h"
-#include "common/util.h"
+#include "base/util.h"
 
 #define MAX_FUNCTIONS 1024
 #define MAX_IMPORTS 256

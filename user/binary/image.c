@@ -15,7 +15,7 @@
 
 #include "binary/eh_frame.h"
 #include "binary/elf_section.h"
-#include "common/util.h"
+#include "base/util.h"
 
 /* Far above any real server, but they bound what a sparse file can make us allocate. */
 #define MAX_FILE_BYTES (1ULL << 30)

@@ -2,7 +2,7 @@
 /* The effect of one instruction on the registers, the frame and what is known of memory. */
 #include "binary/machine.h"
 
-#include "common/util.h"
+#include "base/util.h"
 
 bool machine_init(struct machine *machine, const struct image *image, struct state *entry)
 {

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "binary/probe.h"
-#include "common/util.h"
+#include "base/util.h"
 
 /* Lists the calls of, and the jumps to, a function. False if there are too many. */
 static bool calls_list(struct program *program, const char *name, enum routine routine,

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Plans the probes in s_lock and perform_spin_delay, and finds every loop that spins. */
 #include "binary/probe.h"
-#include "common/util.h"
+#include "base/util.h"
 
 /* From a call of perform_spin_delay to the next look at the lock. */
 #define MAX_LOOP_INSNS 24
@@ -118,7 +118,10 @@ static const char *plan_s_lock(struct function *function, struct spin_plan *spin
 {
 	const struct code *code = &function->code;
 	int delay = first_call(code, ROUTINE_SPIN_DELAY, NO_NODE);
-	int entry = probe_entry(function, REG_BIT(REG_ARG0) | REG_BIT(REG_ARG1) | REG_BIT(REG_ARG2) | REG_BIT(REG_ARG3), &spin->entry);
+	int entry = probe_entry(function,
+				REG_BIT(REG_ARG0) | REG_BIT(REG_ARG1) | REG_BIT(REG_ARG2) |
+					REG_BIT(REG_ARG3),
+				&spin->entry);
 	struct attempt attempt;
 	struct state state;
 

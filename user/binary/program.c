@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "binary/array.h"
-#include "common/util.h"
+#include "base/util.h"
 
 /* A unit is about one step of the dataflow. A server needs a twentieth of this. */
 #define WORK_BUDGET 40000000

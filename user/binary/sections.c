@@ -6,7 +6,7 @@
 
 #include "binary/array.h"
 #include "binary/held.h"
-#include "common/util.h"
+#include "base/util.h"
 
 /* A server has about 250. */
 #define MAX_SITES 4096

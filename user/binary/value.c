@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "binary/array.h"
-#include "common/util.h"
+#include "base/util.h"
 
 #define FIRST_BUCKETS 2048
 #define MAX_TERMS (1U << 17)

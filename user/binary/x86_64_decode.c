@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "binary/insn.h"
-#include "common/util.h"
+#include "base/util.h"
 
 struct decoder {
 	csh handle;

@@ -4,7 +4,7 @@
 
 #include "binary/array.h"
 #include "binary/insn.h"
-#include "common/util.h"
+#include "base/util.h"
 
 #define CHUNK_BYTES 32768
 #define MAX_TARGETS 16

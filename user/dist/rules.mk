@@ -15,9 +15,9 @@ install_template = sed -e 's|@VERSION@|$(VERSION)|g; s|@PREFIX@|$(PREFIX)|g' \
 	-e '/^@TRACER@$$/{r $(DIST)/systemd/tracer.conf' -e 'd}' \
 	$(1) | install -Dm644 /dev/stdin $(2)
 
-.PHONY: install-units install-manuals install-dkms uninstall deb
+.PHONY: install-units install-manuals install-monitoring install-dkms uninstall deb
 
-install: install-units install-manuals install-dkms
+install: install-units install-manuals install-monitoring install-dkms
 	$(Q)[ -n "$(DESTDIR)" ] || [ "$$(id -u)" != 0 ] || /sbin/ldconfig
 
 install-units:
@@ -36,6 +36,10 @@ install-manuals:
 		$(addprefix $(DIST)/completion/,$(DIST_TOOLS))
 	$(Q)install -Dm644 -t $(DIST_ROOT)/share/doc/pgstall README.md
 	$(Q)install -Dm644 -t $(DIST_ROOT)/share/doc/pgstall/docs $(wildcard docs/*.*)
+
+install-monitoring:
+	$(call say,INSTALL,'dashboard and alert rules')
+	$(Q)install -Dm644 -t $(DIST_ROOT)/share/pgstall $(wildcard $(DIST)/monitoring/*)
 
 install-dkms:
 	$(call say,INSTALL,'module source')

@@ -7,7 +7,7 @@ PG_CONFIG ?= pg_config
 ARCHIVE_DIR ?= $(TOP)/build
 BINARY_LIBS ?= -lcapstone -ldw -lelf
 
-ARCHIVES := $(patsubst %,$(ARCHIVE_DIR)/lib%.a,binary oncpu common)
+ARCHIVES := $(patsubst %,$(ARCHIVE_DIR)/lib%.a,binary oncpu base)
 
 MODULE_big = pg_oncpu
 OBJS = $(notdir $(patsubst %.c,%.o,$(wildcard $(HERE)/*.c)))
@@ -32,7 +32,7 @@ override CFLAGS := $(filter-out -W%,$(CFLAGS)) -Wall -Wextra -Werror
 # Link-time optimisation cannot see that the hook, which is in assembly, calls our functions.
 override CFLAGS += -fno-lto
 
-$(OBJS): $(wildcard $(patsubst %,$(TOP)/user/%/*.h,pg_oncpu binary oncpu common)) include/xlocale.h
+$(OBJS): $(wildcard $(patsubst %,$(TOP)/user/%/*.h,pg_oncpu binary oncpu/lib base)) include/xlocale.h
 $(shlib): $(ARCHIVES) $(HERE)/exports.map
 
 # conda-forge's 18 includes this header, which glibc has dropped, and needs nothing from it.

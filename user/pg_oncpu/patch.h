@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "binary/plan.h"
-#include "common/error.h"
+#include "base/error.h"
 
 struct patch_site {
 	uintptr_t return_address;

@@ -3,7 +3,7 @@
 #ifndef PG_ONCPU_PROVIDER_H
 #define PG_ONCPU_PROVIDER_H
 
-#include "oncpu/oncpu.h"
+#include "oncpu/lib/oncpu.h"
 #include "pg_oncpu/scan.h"
 
 /* In the postmaster, once. Only the second changes what the server does. `scan` must last. */

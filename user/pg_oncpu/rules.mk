@@ -3,7 +3,7 @@
 
 PG_CONFIG ?= pg_config
 
-PG_ONCPU_ARCHIVES := $(BUILD)/libbinary.a $(BUILD)/liboncpu.a $(BUILD)/libcommon.a
+PG_ONCPU_ARCHIVES := $(BUILD)/libbinary.a $(BUILD)/liboncpu.a $(BUILD)/libbase.a
 
 # Objects are kept apart for each server, since they fit no other.
 PG_ONCPU_OUT = $(BUILD)/pg_oncpu/$(firstword $(shell $(PG_CONFIG) | cksum))

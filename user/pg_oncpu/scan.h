@@ -3,7 +3,7 @@
 #ifndef PG_ONCPU_SCAN_H
 #define PG_ONCPU_SCAN_H
 
-#include "oncpu/oncpu_uapi.h"
+#include "oncpu/lib/oncpu_uapi.h"
 #include "pg_oncpu/patch.h"
 
 struct scan {

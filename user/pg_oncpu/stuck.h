@@ -10,7 +10,7 @@
 
 #include <stdbool.h>
 
-#include "common/util.h"
+#include "base/util.h"
 
 #define STOCK_MAX_SLEEPS 1000
 

@@ -16,7 +16,7 @@
 
 #include <cmocka.h>
 
-#include "oncpu/handle.h"
+#include "oncpu/lib/handle.h"
 
 #define NOBODY 65534
 #define PATIENCE_MS 30000

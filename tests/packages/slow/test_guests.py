@@ -21,7 +21,8 @@ def known_waits(build):
 @pytest.fixture(scope="module")
 def example():
     example = BUILD / "tests/counter"
-    run(["cc", "-O2", f"-I{TOP}/user/oncpu", "-o", example, TOP / "user/oncpu/example/counter.c",
+    run(["cc", "-O2", f"-I{TOP}/user/oncpu/lib", "-o", example,
+         TOP / "user/oncpu/example/counter.c",
          BUILD / "liboncpu.a"])
     return example
 

@@ -25,9 +25,9 @@
 #include "../../extension/versions.h"
 
 /* The table under test, compiled beside the headers that it describes. */
-#include "bpf/content_locks.h"
-#include "bpf/trace_lock_tag_types.h"
-#include "../../../user/server/layout.c" /* NOLINT(bugprone-suspicious-include) */
+#include "bpf/shared/content_locks.h"
+#include "bpf/shared/lock_tags.h"
+#include "../../../user/pgstall/server/layout.c" /* NOLINT(bugprone-suspicious-include) */
 
 PG_MODULE_MAGIC;
 

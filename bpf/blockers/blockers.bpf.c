@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Lists the registers and scheduler state of a postmaster and its children, stopping none. */
+#include "bpf/lib/kernel.h"
+#include "bpf/shared/blockers.h"
+
+#define TASK_FROZEN 0x8000
+
+struct task_struct___blockers {
+	unsigned long nvcsw, nivcsw;
+	unsigned int frozen : 1; /* by cgroup v2 */
+} __attribute__((preserve_access_index));
+
+char LICENSE[] SEC("license") = "GPL";
+
+const volatile __s32 postmaster;
+
+/* A task's pid in the namespace at some depth, or 0 if it is not that deep. */
+static __always_inline __s32 pid_at(struct task_struct *task, unsigned int level)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	const struct upid *number = (const void *)pid + bpf_core_field_offset(pid->numbers) +
+				    (__u64)level * bpf_core_type_size(struct upid);
+
+	if (level > BPF_CORE_READ(pid, level))
+		return 0;
+	return BPF_CORE_READ(number, nr);
+}
+
+static __always_inline enum holder_state state_of(struct task_struct *task, bool in_syscall)
+{
+	struct task_struct___blockers *more = (void *)task;
+	unsigned int state = task->__state;
+
+	if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+		return HOLDER_RUNNING;
+	if (state & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN) ||
+	    (bpf_core_field_exists(more->frozen) && BPF_CORE_READ_BITFIELD_PROBED(more, frozen)))
+		return HOLDER_STOPPED;
+	if (state != TASK_RUNNING)
+		return in_syscall ? HOLDER_SLEEPING : HOLDER_FAULTING;
+	if (bpf_core_field_exists(task->throttled))
+		return task->throttled ? HOLDER_THROTTLED : HOLDER_PREEMPTED;
+	if (bpf_core_field_exists(task->se.cfs_rq->throttle_count) &&
+	    task->se.cfs_rq->throttle_count > 0)
+		return HOLDER_THROTTLED;
+	return HOLDER_PREEMPTED;
+}
+
+static __always_inline void registers_copy(__u64 *to, const struct pt_regs *r)
+{
+	const __u64 regs[USER_REG_COUNT] = { r->ax,  r->dx,  r->cx,  r->bx,  r->si,  r->di,
+					     r->bp,  r->sp,  r->r8,  r->r9,  r->r10, r->r11,
+					     r->r12, r->r13, r->r14, r->r15, r->ip };
+
+	__builtin_memcpy(to, regs, sizeof(regs));
+}
+
+SEC("iter/task")
+int list_tasks(struct bpf_iter__task *context)
+{
+	unsigned int level = bpf_get_current_task_btf()->thread_pid->level;
+	struct task_struct *task = context->task;
+	struct task_struct___blockers *more = (void *)task;
+	struct task_sample sample = {};
+	const struct pt_regs *regs;
+
+	if (!task || task->pid != task->tgid || !task->mm)
+		return 0;
+	sample.pid = pid_at(task, level);
+	if (sample.pid != postmaster && pid_at(task->real_parent, level) != postmaster)
+		return 0;
+	regs = (const struct pt_regs *)bpf_task_pt_regs(task);
+	sample.inner_pid = pid_at(task, task->thread_pid->level);
+	/* In this order, a task that runs meanwhile is on a CPU or has switched by the next list.
+	 */
+	sample.switches = BPF_CORE_READ(more, nvcsw) + BPF_CORE_READ(more, nivcsw);
+	sample.state = state_of(task, (long)regs->orig_ax >= 0);
+	registers_copy(sample.regs, regs);
+	bpf_seq_write(context->meta->seq, &sample, sizeof(sample));
+	return 0;
+}

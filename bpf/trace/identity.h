@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Who the current task is, how it got where it is, and which page a buffer's lock stands for. */
+#ifndef BPF_TRACE_IDENTITY_H
+#define BPF_TRACE_IDENTITY_H
+
+#include "bpf/trace/sections.h"
+
+/* A frame pointer further than this above the stack pointer is some other number. */
+#define LARGEST_FRAME (1 << 20)
+
+#define LAST_FORK 3
+
+#define HASH_MULTIPLIER 0x9e3779b97f4a7c15ULL
+
+/* User space shrinks this when no stacks are wanted. */
+HASH_MAP(stacks, __u32, struct stack, STACKS);
+
+/* Goes up one frame. */
+__verified_once int stack_step(struct unwinder *unwinder, __u32 pid)
+{
+	struct code_entry entry = {};
+	struct pt_regs *regs;
+	__u64 frame[2];
+
+	if (!unwinder)
+		return false;
+	regs = (struct pt_regs *)unwinder->regs;
+	if (code_find(pid, regs->ip - 1, CODE_FRAME, &entry))
+		return frame_unwind(&entry, regs, NULL);
+	if (!settings.frame_pointers || regs->bp - regs->sp > LARGEST_FRAME ||
+	    !user_read(frame, sizeof(frame), regs->bp, NULL))
+		return false;
+	regs->sp = regs->bp + sizeof(frame);
+	regs->bp = frame[0];
+	regs->ip = frame[1];
+	return true;
+}
+
+__verified_once int stack_store(struct task_state *state, __u64 in_probe, __u64 hash)
+{
+	__u32 id = hash >> 32 | 1;
+	struct stack *stored;
+
+	if (!state)
+		return 0;
+	stored = row_get(&stacks, &id);
+	if (stored && !stored->hash) {
+		bpf_probe_read_kernel(stored, sizeof(*stored),
+				      in_probe ? &state->unwinders[1].stack
+					       : &state->unwinders[0].stack);
+		stored->pid = state->pid;
+		WRITE_ONCE(stored->hash, hash);
+	}
+	if (stored && stored->hash == hash)
+		return id;
+	lose(LOST_STACK_TABLE);
+	return 0;
+}
+
+/* Follows the return address in the unwinder's registers outwards. Returns the stack's id. */
+__verified_once int stack_walk(struct task_state *state, struct unwinder *unwinder, __u64 in_probe)
+{
+	__u64 hash = 1;
+
+	if (!state || !unwinder)
+		return 0;
+	__builtin_memset(&unwinder->stack, 0, sizeof(unwinder->stack));
+	for (int depth = 0; depth < STACK_DEPTH; depth++) {
+		__u64 ip = ((struct pt_regs *)unwinder->regs)->ip;
+
+		unwinder->stack.frames[depth] = ip;
+		hash = (hash ^ ip ^ hash >> 29) * HASH_MULTIPLIER;
+		if (!stack_step(unwinder, state->pid))
+			break;
+	}
+	return stack_store(state, in_probe, hash | 1);
+}
+
+/* The parts of the current backend's pg_stat_activity row that were asked for. */
+__verified_once int identity_read(struct identity *identity)
+{
+	__u64 entry = 0;
+
+	if (!identity)
+		return 0;
+	*identity = (struct identity){};
+	if (!settings.backend_entry_pointer ||
+	    !user_read(&entry, sizeof(entry), settings.backend_entry_pointer, NULL) || !entry)
+		return 0;
+	if (settings.query_id_offset)
+		user_read(&identity->query_id, sizeof(__u64), entry + settings.query_id_offset,
+			  NULL);
+	if (settings.database_offset)
+		user_read(&identity->database, sizeof(__u32), entry + settings.database_offset,
+			  NULL);
+	if (settings.user_offset)
+		user_read(&identity->user, sizeof(__u32), entry + settings.user_offset, NULL);
+	if (settings.backend_type_offset && user_read(&identity->backend_type, sizeof(__u32),
+						      entry + settings.backend_type_offset, NULL))
+		identity->backend_type++;
+	return 0;
+}
+
+/* Describes the current task from a scheduler or fault hook, as a holder. */
+__verified_once int identity_read_holder(struct task_state *state, struct identity *identity)
+{
+	struct pt_regs *regs;
+
+	if (!state || !identity)
+		return 0;
+	identity_read(identity);
+	if (!settings.stacks)
+		return 0;
+	regs = (struct pt_regs *)state->unwinders[0].regs;
+	bpf_probe_read_kernel(regs, sizeof(*regs), task_regs(bpf_get_current_task_btf()));
+	regs->ip++; /* like a return address, which lies just past its instruction */
+	identity->stack = stack_walk(state, &state->unwinders[0], false);
+	return 0;
+}
+
+/* Puts the registers of the probed function's caller into the probes' unwinder. */
+static __always_inline struct pt_regs *
+probe_caller(struct task_state *state, const struct pt_regs *at, const struct point_setting *point)
+{
+	struct pt_regs *regs = (struct pt_regs *)state->unwinders[1].regs;
+
+	if (!point->frame.end)
+		return NULL;
+	bpf_probe_read_kernel(regs, sizeof(*regs), at);
+	return frame_unwind(&point->frame, regs, NULL) ? regs : NULL;
+}
+
+/* Describes the current task from a uprobe. `identity` starts out as zeroes. */
+static __always_inline void waiter_identity_read(struct task_state *state,
+						 struct identity *identity,
+						 const struct pt_regs *at,
+						 const struct point_setting *point)
+{
+	if (settings.backend_entry_pointer)
+		identity_read(identity);
+	if (settings.stacks && probe_caller(state, at, point))
+		identity->stack = stack_walk(state, &state->unwinders[1], true);
+}
+
+static __always_inline void buffer_tag_read(struct buffer_tag *page, __u64 descriptor)
+{
+	user_read(page, sizeof(*page), descriptor, NULL);
+	/* An empty buffer has no relation, and no valid fork either. */
+	if (page->relfilenode && page->fork > LAST_FORK) {
+		*page = (struct buffer_tag){};
+		lose(LOST_IMPOSSIBLE_VALUES);
+	}
+}
+
+/* The page in the buffer whose descriptor holds `lock`. It is read now: buffers are reused. */
+__verified_once int page_read(struct buffer_tag *page, __u64 lock)
+{
+	__u64 first = 0, size = settings.buffer_descriptor_size;
+	__u64 all;
+
+	if (!page || !size)
+		return 0;
+	all = buffers_locate(&first);
+	if (lock - first < all)
+		buffer_tag_read(page, lock - (lock - first) % size);
+	return 0;
+}
+
+/* The same with one read, for a lock that is known to be a buffer's content lock. */
+static __always_inline void content_page_read(struct buffer_tag *page, __u64 lock)
+{
+	if (settings.buffer_descriptor_size)
+		buffer_tag_read(page, lock - settings.content_lock_offset);
+}
+
+#endif

@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Visits every process of the server, for what no event would tell us. */
+#ifndef BPF_TRACE_PROCESS_LIST_H
+#define BPF_TRACE_PROCESS_LIST_H
+
+#include "bpf/trace/sched_probes.h"
+
+/* Only one listing runs at a time, and the stack is too small for these. */
+struct wait process_list_wait;
+struct process_entry process_entry;
+struct held_locks process_list_held;
+__u64 process_list_regs[sizeof(struct pt_regs) / sizeof(__u64)];
+
+/* The pids of the checkpointer and its like that user space has found since the last listing. */
+HASH_MAP(auxiliaries, __u32, __u8, 256);
+
+static __always_inline bool task_on_cpu(struct task_struct *task)
+{
+	/* Its width differs between kernels. */
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
+/* Less the page in which the kernel single-steps probed instructions. */
+static __always_inline __u64 code_pages(struct task_struct *task)
+{
+	return task->mm->exec_vm - (task->mm->uprobes_state.xol_area != NULL);
+}
+
+static __always_inline bool task_has_run(const struct task_state *state, __u64 switches)
+{
+	return READ_ONCE(state->on_since) || READ_ONCE(state->switches) != switches;
+}
+
+/* The task may have been switched out holding a lock before we could see it happen. */
+static __always_inline void process_list_adopt_holder(struct task_state *state,
+						      struct task_struct *task)
+{
+	const struct pt_regs *regs = task_regs(task);
+	enum holder_state why = absence_reason(task, task->__state, !regs_in_syscall(regs));
+	__u64 switches = READ_ONCE(state->switches), lock = 0, now;
+	__u32 count = switches ? 0 : holds_read(&process_list_held, task);
+
+	if (!state->spinlock)
+		lock = spinlock_held(state->pid, regs, (struct pt_regs *)process_list_regs, task);
+	now = bpf_ktime_get_ns();
+	if (count && !state->held_count) {
+		holds_leave(state, &process_list_held, count, now, why, now);
+		state->held_count = count;
+	}
+	if (lock)
+		absence_open(state, lock, why, now, false);
+	/* If it ran meanwhile, what we read is stale and nobody else will take it back. */
+	if (lock && task_has_run(state, switches))
+		absence_close(state, now, now);
+}
+
+/* A sleep that began before the trace has no address, but its wait event tells its tranche. */
+static __always_inline void process_list_adopt_waiter(struct task_state *state,
+						      struct task_struct *task)
+{
+	__u64 switches = READ_ONCE(state->switches), ticket;
+	__u32 event = wait_event_read(task);
+	struct wait *wait = &state->wait;
+
+	if (sleep_kind_of(event) == NOT_A_SLEEP || task_has_run(state, switches))
+		return;
+	sleep_reset(wait, event);
+	wait->lower_bound = wait->slept = wait->off_cpu_only = true;
+	ticket = bpf_ktime_get_ns();
+	mark_off_cpu(state, &wait->begin, ticket);
+	wait_publish(wait);
+	/* If it woke meanwhile, no switch will come to end this wait. */
+	if (task_has_run(state, switches))
+		wait_take_ticket(wait, ticket);
+}
+
+static __always_inline bool process_list_has_moved_on(const struct wait *wait,
+						      struct task_struct *task, __u64 ran_ns)
+{
+	if (wait_is_sleep(wait) && wait->slept && !wait->woken_in_vain)
+		return true;
+	return ran_ns > SETTLE_NS && !wait_event_stands(wait, task);
+}
+
+/*
+ * Counts a wait whose task has moved on without leaving its CPU, or reports it as open. Once the
+ * probes are disarmed nothing can reopen a wait, so any that has ended is counted.
+ */
+static __always_inline void process_list_settle(struct task_state *state, struct task_struct *task,
+						struct process_entry *entry, __u64 now)
+{
+	struct wait *wait = &process_list_wait;
+	__u64 ticket = READ_ONCE(state->wait.ticket), ran_ns;
+
+	if (!ticket)
+		return;
+	bpf_probe_read_kernel(wait, sizeof(*wait), &state->wait);
+	if (READ_ONCE(state->wait.ticket) != ticket || now <= wait->begin.ns)
+		return;
+	if (wait->by_scheduler && !wait->end.ns && !state->on_since && task_on_cpu(task))
+		mark_off_cpu(state, &wait->end, task_arrival(state, task, now));
+	ran_ns = later_of(task_cpu_ns(state, now), wait->end.cpu_ns) - wait->end.cpu_ns;
+	if (!wait->end.ns || (wait->key.kind == WAIT_S_LOCK && s_lock_continues(wait, task))) {
+		entry->wait = wait->key;
+		entry->wait_ns = now - wait->begin.ns;
+		entry->lower_bound = wait->lower_bound;
+		entry->sleeps = wait->sleeps;
+	} else if (!control.armed ||
+		   (process_list_has_moved_on(wait, task, ran_ns) && !state->in_probe &&
+		    READ_ONCE(state->wait.end.ns) == wait->end.ns)) {
+		if (wait_take_ticket(&state->wait, ticket))
+			wait_conclude(wait, state->pid);
+	}
+}
+
+static __always_inline bool task_is_process(struct task_struct *task)
+{
+	return task && task->pid == task->tgid && task->mm;
+}
+
+/* Looks for the locks that descheduled tasks hold. */
+SEC("iter.s/task")
+int process_list_adopt(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct task_state *state = task_is_process(task) ? task_find(task) : NULL;
+
+	if (!state || state->exited || state->on_since || task_on_cpu(task))
+		return 0;
+	process_list_adopt_holder(state, task);
+	return 0;
+}
+
+SEC("iter.s/task")
+int process_list(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct process_entry *entry = &process_entry;
+	struct task_state *state;
+	__u64 now;
+
+	if (!task_is_process(task))
+		return 0;
+	if (!postmaster_tgid) {
+		tracer_level = bpf_get_current_task_btf()->thread_pid->level;
+		if (task_pid(task) == settings.postmaster)
+			postmaster_tgid = task->tgid;
+		return 0;
+	}
+	state = task_is_backend(task) ? task_adopt(task) : task_find(task);
+	if (!state || state->exited || state->calibrating)
+		return 0;
+	if (!state->switches && !state->on_since && task_on_cpu(task))
+		state->on_since = state->born;
+	if (!bpf_map_delete_elem(&auxiliaries, &state->pid))
+		state->auxiliary = true;
+	*entry = (struct process_entry){ .asleep = task->__state != TASK_RUNNING &&
+						   !task_on_cpu(task) };
+	if (entry->asleep && control.armed && !state->wait.ticket && in_semaphore(task_regs(task)))
+		process_list_adopt_waiter(state, task);
+	now = bpf_ktime_get_ns();
+	process_list_settle(state, task, entry, now);
+	entry->pid = state->pid;
+	entry->inner_pid = state->inner_pid;
+	entry->alive_ns = now - state->born;
+	entry->off_ns = now - earlier_of(later_of(state->off_since, state->born), now);
+	entry->cpu_ns = task_cpu_ns(state, now);
+	entry->runqueue_ns = task_runqueue_since(state, task);
+	entry->auxiliary = state->auxiliary;
+	entry->added_code_pages = code_pages(task) - code_pages(task->real_parent);
+	bpf_seq_write(context->meta->seq, entry, sizeof(*entry));
+	return 0;
+}
+
+#endif

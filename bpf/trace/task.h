@@ -1,0 +1,374 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Which tasks belong to the server, their clocks, and how to read their memory. */
+#ifndef BPF_TRACE_TASK_H
+#define BPF_TRACE_TASK_H
+
+#include "bpf/lib/kernel.h"
+#include "bpf/lib/rule.h"
+#include "bpf/shared/trace.h"
+
+#define READ_ONCE(x) (*(volatile typeof(x) *)&(x))
+#define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
+#define barrier_compiler() asm volatile("" ::: "memory")
+#define atomic_add(counter, amount) ((void)__sync_fetch_and_add(&(counter), amount))
+#define min(a, b) ((a) < (b) ? (a) : (b))
+#define max(a, b) ((a) > (b) ? (a) : (b))
+
+/*
+ * The verifier checks a global function once for each program, not once for each path to it, which
+ * keeps loading quick. It then takes every pointer argument to be possibly NULL.
+ */
+#define __verified_once __attribute__((noinline))
+
+/* x86-64 */
+#define SYS_SELECT 23
+#define SYS_NANOSLEEP 35
+#define SYS_SENDTO 44
+#define SYS_RECVFROM 45
+#define SYS_SEMOP 65
+#define SYS_FUTEX 202
+#define SYS_SEMTIMEDOP 220
+#define SYS_CLOCK_NANOSLEEP 230
+#define SYS_EPOLL_WAIT 232
+#define SYS_PSELECT6 270
+
+#define ADOPTION_TRIES 8
+
+#define LOWEST_POINTER (1ULL << 16)
+#define HIGHEST_POINTER (1ULL << 47)
+
+#define HASH_MAP(name, key_type, value_type, entries)                                              \
+	struct {                                                                                   \
+		__uint(type, BPF_MAP_TYPE_HASH);                                                   \
+		__uint(max_entries, entries);                                                      \
+		__type(key, key_type);                                                             \
+		__type(value, value_type);                                                         \
+	} name SEC(".maps")
+
+const volatile struct trace_settings settings;
+struct trace_control control;
+struct trace_totals totals;
+
+/* In the initial PID namespace, and how deep the tracer's own lies. The first listing sets them. */
+__u32 postmaster_tgid, tracer_level;
+
+/* What new rows start as. The stack is too small for them. */
+const char zeroes[sizeof(struct wait_row)] = {};
+
+/* A task has an entry here if and only if it belongs to the server. */
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct task_state);
+} tasks SEC(".maps");
+
+/* Counter c of CPU n is at c * settings.cpus + n. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(key_size, sizeof(int));
+	__uint(value_size, sizeof(int));
+} counters SEC(".maps");
+
+static __always_inline void lose(enum loss loss)
+{
+	atomic_add(totals.lost[loss], 1);
+}
+
+/* The row for `key`, made if need be; NULL if the map is full. */
+static __always_inline void *row_get(void *map, const void *key)
+{
+	void *row = bpf_map_lookup_elem(map, key);
+
+	if (row)
+		return row;
+	bpf_map_update_elem(map, key, zeroes, BPF_NOEXIST);
+	return bpf_map_lookup_elem(map, key);
+}
+
+static __always_inline struct task_state *task_find(struct task_struct *task)
+{
+	return bpf_task_storage_get(&tasks, task, NULL, 0);
+}
+
+static __always_inline __u32 task_pid_at(struct task_struct *task, __u32 level)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
+	const struct upid *number =
+		(const void *)(numbers + level * bpf_core_type_size(struct upid));
+
+	return BPF_CORE_READ(pid, level) < level ? 0 : BPF_CORE_READ(number, nr);
+}
+
+static __always_inline __u32 task_pid(struct task_struct *task)
+{
+	return task_pid_at(task, tracer_level);
+}
+
+static __always_inline __u32 task_inner_pid(struct task_struct *task)
+{
+	__u32 level = BPF_CORE_READ(task, thread_pid, level);
+
+	return level > tracer_level ? task_pid_at(task, level) : 0;
+}
+
+static __always_inline bool task_is_backend(struct task_struct *task)
+{
+	return postmaster_tgid && task->real_parent->tgid == (int)postmaster_tgid &&
+	       task->pid == task->tgid;
+}
+
+/* How long a task has been runnable without a CPU, if the kernel keeps count. */
+static __always_inline __u64 task_runqueue_ns(struct task_struct *task)
+{
+	__u64 total, queued, clock = 0;
+
+	if (!bpf_core_field_exists(task->sched_info))
+		return 0;
+	total = task->sched_info.run_delay;
+	/* That grows only as the task gets a CPU, so its present stay is added. */
+	queued = task->sched_info.last_queued;
+	if (queued && bpf_core_field_exists(task->se.cfs_rq->rq))
+		clock = task->se.cfs_rq->rq->clock;
+	return clock > queued ? total + clock - queued : total;
+}
+
+static __always_inline __u64 task_runqueue_since(const struct task_state *state,
+						 struct task_struct *task)
+{
+	__u64 total = task_runqueue_ns(task);
+
+	return total - min(total, state->runqueue_before);
+}
+
+static __always_inline struct task_state *task_adopt(struct task_struct *task)
+{
+	struct task_state *state = NULL;
+
+	/* A hook may not wait for the allocator's lock, so it fails while another CPU has that. */
+	for (int tries = 0; tries < ADOPTION_TRIES && !state; tries++)
+		state = bpf_task_storage_get(&tasks, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (state && !state->born) {
+		state->pid = task_pid(task);
+		state->inner_pid = task_inner_pid(task);
+		state->runqueue_before = task_runqueue_ns(task);
+		state->born = bpf_ktime_get_ns();
+	}
+	return state;
+}
+
+static __always_inline __u64 task_cpu_ns(const struct task_state *state, __u64 now)
+{
+	__u64 before = READ_ONCE(state->cpu_ns), since = READ_ONCE(state->on_since);
+
+	return since && now > since ? before + now - since : before;
+}
+
+/* `remote` is NULL for the current task. Only a sleepable program can read another. */
+static __always_inline bool user_read(void *to, __u32 size, __u64 from, struct task_struct *remote)
+{
+	if (__builtin_constant_p(remote == NULL) && remote == NULL)
+		return !bpf_probe_read_user(to, size, (const void *)from);
+	return !bpf_copy_from_user_task(to, size, (const void *)from, remote, 0);
+}
+
+/* Returns the size of the array of buffer descriptors. It moves when the server restarts. */
+static __always_inline __u64 buffers_locate(__u64 *first)
+{
+	__u32 count = 0;
+
+	user_read(first, sizeof(*first), settings.buffer_descriptors_pointer, NULL);
+	user_read(&count, sizeof(count), settings.buffer_count_pointer, NULL);
+	return count * settings.buffer_descriptor_size;
+}
+
+static __always_inline const struct pt_regs *task_regs(struct task_struct *task)
+{
+	return (const struct pt_regs *)bpf_task_pt_regs(task);
+}
+
+static __always_inline bool regs_in_syscall(const struct pt_regs *regs)
+{
+	return (long)regs->orig_ax >= 0;
+}
+
+/* Returns a negative errno or 0. */
+static __always_inline long counter_read(__u64 index, struct counter_reading *reading)
+{
+	if (!settings.counters_pinned)
+		return bpf_perf_event_read_value(&counters, index, (void *)reading,
+						 sizeof(*reading));
+	reading->value = bpf_perf_event_read(&counters, index);
+	reading->enabled = reading->running = bpf_ktime_get_ns();
+	return (__s64)reading->value >> 63;
+}
+
+/* Reads the counters of this CPU. Returns 1 if any could not be read. */
+static __always_inline __u64 counters_read(struct counter_reading readings[COUNTER_COUNT])
+{
+	__u64 cpu = bpf_get_smp_processor_id(), failures = 0;
+
+#pragma unroll
+	for (__u32 i = 0; i < COUNTER_COUNT; i++)
+		if (settings.counters & 1 << i)
+			failures |= counter_read(i * settings.cpus + cpu, &readings[i]);
+	return failures >> 63;
+}
+
+static __always_inline void counters_add(struct counter_reading to[COUNTER_COUNT],
+					 const struct counter_reading from[COUNTER_COUNT],
+					 __s64 sign)
+{
+#pragma unroll
+	for (__u32 i = 0; i < COUNTER_COUNT; i++) {
+		if (!(settings.counters & 1 << i))
+			continue;
+		to[i].value += sign * from[i].value;
+		to[i].enabled += sign * from[i].enabled;
+		to[i].running += sign * from[i].running;
+	}
+}
+
+/*
+ * Counters count a CPU, not a task. Adding the reading as the task leaves one CPU (sign 1) and
+ * subtracting the reading as it reaches the next (-1) gives a count that follows the task.
+ */
+__verified_once int task_meter(struct task_state *state, __s64 sign)
+{
+	struct counter_reading readings[COUNTER_COUNT] = {};
+
+	if (!state)
+		return 0;
+	state->counter_failures += counters_read(readings);
+	counters_add(state->offsets, readings, sign);
+	return 0;
+}
+
+/* Reads the clocks of the task that has this CPU. */
+__verified_once int mark_take(struct task_state *state, struct mark *mark)
+{
+	if (!state || !mark)
+		return 0;
+	/* A switch in the middle would mix two CPUs' counts. Two in a row do not happen. */
+	for (int tries = 0; tries < 2; tries++) {
+		__u64 switches = READ_ONCE(state->switches), now = bpf_ktime_get_ns();
+
+		mark->cpu_ns = task_cpu_ns(state, now);
+		mark->counter_failures = state->counter_failures;
+		if (settings.counters) {
+			state->counter_failures += counters_read(mark->counters);
+			counters_add(mark->counters, state->offsets, 1);
+		}
+		mark->ns = now;
+		if (READ_ONCE(state->switches) == switches)
+			break;
+	}
+	return 0;
+}
+
+/* A task's clocks stand still while it is off a CPU, so this reads none. */
+static __always_inline void mark_off_cpu(const struct task_state *state, struct mark *mark,
+					 __u64 now)
+{
+	mark->cpu_ns = state->cpu_ns;
+	mark->counter_failures = state->counter_failures;
+	if (settings.counters)
+		__builtin_memcpy(mark->counters, state->offsets, sizeof(mark->counters));
+	mark->ns = now;
+}
+
+/* Adds what the counters counted between two marks to a row that other CPUs share. */
+static __always_inline void counters_record(struct counter_reading row[COUNTER_COUNT],
+					    const struct mark *begin, const struct mark *end)
+{
+	if (!settings.counters)
+		return;
+	if (begin->counter_failures != end->counter_failures) {
+		lose(LOST_COUNTER_READS);
+		return;
+	}
+#pragma unroll
+	for (__u32 i = 0; i < COUNTER_COUNT; i++) {
+		if (!(settings.counters & 1 << i))
+			continue;
+		atomic_add(row[i].value, end->counters[i].value - begin->counters[i].value);
+		atomic_add(row[i].enabled, end->counters[i].enabled - begin->counters[i].enabled);
+		atomic_add(row[i].running, end->counters[i].running - begin->counters[i].running);
+	}
+}
+
+/* ktime - the scheduler's clock. It drifts, and every CPU reads it, so it is seldom written. */
+__s64 scheduler_clock_offset;
+#define CLOCK_DRIFT_NS 50000
+
+static __always_inline void scheduler_clock_learn(struct task_struct *task, __u64 arrived)
+{
+	__s64 offset;
+
+	if (!bpf_core_field_exists(task->sched_info))
+		return;
+	offset = arrived - task->sched_info.last_arrival;
+	if ((__u64)(offset - scheduler_clock_offset + CLOCK_DRIFT_NS) > 2 * CLOCK_DRIFT_NS)
+		scheduler_clock_offset = offset;
+}
+
+/* A first value, from any switch at all: on an idle server, a hidden one may come before its own.
+ */
+static __always_inline void scheduler_clock_seed(struct task_struct *task)
+{
+	if (!scheduler_clock_offset && bpf_core_field_exists(task->se.cfs_rq->rq) &&
+	    task->se.cfs_rq->rq->clock)
+		scheduler_clock_offset = bpf_ktime_get_ns() - task->se.cfs_rq->rq->clock;
+}
+
+/* When a running task got its CPU, by the scheduler's own record; 0 if that is not known. */
+static __always_inline __u64 task_arrival(const struct task_state *state, struct task_struct *task,
+					  __u64 now)
+{
+	__u64 arrived;
+
+	if (!state->switches)
+		return state->born;
+	if (!bpf_core_field_exists(task->sched_info) || !scheduler_clock_offset)
+		return 0;
+	arrived = task->sched_info.last_arrival + scheduler_clock_offset;
+	return min(max(arrived, state->off_since), now);
+}
+
+/* Does for the current task what its switch in would have done, had we seen it. */
+int switch_in_recover(struct task_state *state);
+
+/* The state of the task that hit a uprobe, or NULL if the hit is not ours to count. */
+static __always_inline struct task_state *probe_enter(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_state *state = task_find(task);
+
+	if (!state) {
+		if (control.armed && task_is_backend(task))
+			lose(LOST_TASK_STATE);
+		return NULL;
+	}
+	if (state->calibrating == control.armed)
+		return NULL;
+	if (!state->on_since)
+		switch_in_recover(state);
+	WRITE_ONCE(state->in_probe, true);
+	barrier_compiler();
+	return state;
+}
+
+static __always_inline int probe_leave(struct task_state *state)
+{
+	barrier_compiler();
+	WRITE_ONCE(state->in_probe, false);
+	return 0;
+}
+
+static __always_inline const struct point_setting *probe_setting(struct pt_regs *regs)
+{
+	return (const void *)&settings.points[bpf_get_attach_cookie(regs) % MAX_POINTS];
+}
+
+#endif

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Keeps the includes of the product pointing one way."""

@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: MIT
+
+$(BUILD)/libbase.a: $(call objects,$(wildcard user/base/*.c))
+	$(archive)

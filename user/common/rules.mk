@@ -1,4 +1,0 @@
-# SPDX-License-Identifier: MIT
-
-$(BUILD)/libcommon.a: $(call objects,$(wildcard user/common/*.c))
-	$(archive)

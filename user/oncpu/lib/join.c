@@ -1,0 +1,331 @@
+// SPDX-License-Identifier: MIT
+/* Finds a provider, joins its table, and notices when to do so again. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "kmod/ranges.h"
+#include "oncpu/lib/handle.h"
+
+#define RETRY_MS 250
+#define ANSWER_MS 100 /* for requests that stand even if we do not hear back */
+#define STATE_ANSWER_MS 5000
+
+/* Never written, so it costs no memory. */
+static struct oncpu_table empty_table;
+
+static uint64_t deadline_in(int milliseconds)
+{
+	return clock_ns(CLOCK_MONOTONIC) + MAX(milliseconds, 0) * NS_PER_MS;
+}
+
+int oncpu_token_create(struct oncpu_token *token)
+{
+	int saved = errno;
+	int error = getrandom(token, sizeof(*token), 0) < 0 ? -errno : 0;
+
+	errno = saved;
+	return error;
+}
+
+struct oncpu *oncpu_open(const struct oncpu_token *token)
+{
+	struct oncpu *oncpu = malloc(sizeof(*oncpu));
+	void *page = mmap(NULL, sizeof(struct identity), PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (oncpu && page != MAP_FAILED &&
+	    !madvise(page, sizeof(struct identity), MADV_WIPEONFORK)) {
+		*oncpu = (struct oncpu){
+			.identity = page, .table = &empty_table, .fd = -1, .token = *token
+		};
+		return oncpu;
+	}
+	if (page != MAP_FAILED)
+		munmap(page, sizeof(struct identity));
+	free(oncpu);
+	return NULL;
+}
+
+/* Lets go of the provider without telling it, as a forked child must. */
+static void detach(struct oncpu *oncpu)
+{
+	if (oncpu->table != &empty_table)
+		munmap((void *)oncpu->table, sizeof(*oncpu->table));
+	if (oncpu->wanted)
+		munmap(oncpu->wanted, ONCPU_SLOTS);
+	if (oncpu->bells)
+		munmap((void *)oncpu->bells, sizeof(*oncpu->bells));
+	if (oncpu->fd >= 0)
+		close(oncpu->fd);
+	oncpu->table = &empty_table;
+	oncpu->wanted = NULL;
+	oncpu->bells = NULL;
+	oncpu->fd = -1;
+	oncpu->self = 0;
+	oncpu->provider = ONCPU_PROVIDER_NONE;
+}
+
+static struct request request_for(const struct oncpu *oncpu, enum request_kind kind)
+{
+	return (struct request){ .kind = kind, .pid = oncpu->identity->tid, .token = oncpu->token };
+}
+
+static void leave(struct oncpu *oncpu, uint64_t deadline)
+{
+	struct request request = request_for(oncpu, REQUEST_LEAVE);
+
+	/* Closing the device would not do, since a child may have it open too. */
+	if (oncpu->provider == ONCPU_PROVIDER_MODULE)
+		ioctl(oncpu->fd, ONCPU_IOC_LEAVE, 0);
+	else if (oncpu->identity->asked_server)
+		oncpu_request_call(&request, NULL, deadline);
+	oncpu->identity->asked_server = false;
+	detach(oncpu);
+}
+
+/* A forked child has its parent's mappings and descriptor, but is not in the table. */
+static void identify(struct oncpu *oncpu)
+{
+	if (!oncpu->identity->tid) {
+		detach(oncpu);
+		oncpu->identity->tid = gettid();
+	}
+}
+
+void oncpu_close(struct oncpu *oncpu)
+{
+	int saved = errno;
+
+	if (!oncpu)
+		return;
+	identify(oncpu);
+	leave(oncpu, deadline_in(ANSWER_MS));
+	munmap(oncpu->identity, sizeof(*oncpu->identity));
+	free(oncpu->ranges);
+	free(oncpu);
+	errno = saved;
+}
+
+static int ranges_send(const struct oncpu *oncpu, const struct oncpu_range *ranges, size_t count,
+		       uint64_t deadline)
+{
+	struct oncpu_ranges_args args = { .ranges = (uintptr_t)ranges, .count = count };
+	struct request request = request_for(oncpu, REQUEST_RANGES);
+
+	if (!count || oncpu->provider == ONCPU_PROVIDER_NONE)
+		return 0;
+	if (oncpu->provider == ONCPU_PROVIDER_MODULE)
+		return ioctl(oncpu->fd, ONCPU_IOC_RANGES, &args) ? -errno : 0;
+	for (size_t sent = 0; sent < count; sent += request.range_count) {
+		int error;
+
+		request.range_count = MIN(count - sent, RANGES_PER_REQUEST);
+		error = oncpu_request_call(&request, ranges + sent, deadline);
+		if (error && error != -EINPROGRESS)
+			return error;
+	}
+	return 0;
+}
+
+int oncpu_add_ranges(struct oncpu *oncpu, const struct oncpu_range *ranges, size_t count)
+{
+	struct oncpu_range *merged;
+	int saved = errno, error = -ENOMEM;
+	size_t total;
+
+	if (count > ONCPU_MAX_RANGES)
+		return -ENOSPC;
+	if (!oncpu_ranges_valid(ranges, count))
+		return -EINVAL;
+	if (!count)
+		return 0;
+	identify(oncpu);
+	merged = calloc(oncpu->range_count + count, sizeof(*merged));
+	if (!merged)
+		goto out;
+	total = oncpu_ranges_merge(merged, oncpu->ranges, oncpu->range_count, ranges, count);
+	error = total > ONCPU_MAX_RANGES
+			? -ENOSPC
+			: ranges_send(oncpu, ranges, count, deadline_in(ANSWER_MS));
+	if (error == -ENOSPC) {
+		free(merged);
+		goto out;
+	}
+	/* After any other failure the next join sends them again. */
+	if (error)
+		leave(oncpu, 0);
+	free(oncpu->ranges);
+	oncpu->ranges = merged;
+	oncpu->range_count = total;
+	error = 0;
+out:
+	errno = saved;
+	return error;
+}
+
+static void *map_shared(int fd, size_t size, int protection)
+{
+	void *memory = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+static int module_join(struct oncpu *oncpu)
+{
+	struct oncpu_join_args args = { .version = ONCPU_ABI_VERSION, .token = oncpu->token };
+	int device = open(DEVICE_PATH, O_RDONLY | O_CLOEXEC), error;
+	const struct oncpu_table *table = NULL;
+
+	if (device < 0)
+		return errno == ENODEV || errno == ENXIO ? -ENOENT : -errno;
+	if (!ioctl(device, ONCPU_IOC_JOIN, &args))
+		table = map_shared(device, sizeof(*table), PROT_READ);
+	if (!table) {
+		error = -errno;
+		close(device);
+		return error;
+	}
+	leave(oncpu, 0);
+	oncpu->fd = device;
+	oncpu->table = table;
+	oncpu->self = args.id;
+	oncpu->provider = ONCPU_PROVIDER_MODULE;
+	return 0;
+}
+
+static bool server_alive(const struct oncpu *oncpu, uint64_t now)
+{
+	return llabs((long long)(now - load(oncpu->bells->heartbeat))) < HEARTBEAT_EXPIRY_MS;
+}
+
+static int server_collect(struct oncpu *oncpu, uint64_t deadline)
+{
+	const struct oncpu_table *table;
+	int shares[SHARE_COUNT];
+	uint64_t id;
+	int error = oncpu_reply_receive(oncpu->fd, deadline, &id, shares);
+
+	if (error == -EINPROGRESS)
+		return error;
+	detach(oncpu);
+	if (error)
+		return error;
+
+	table = map_shared(shares[SHARE_TABLE], sizeof(*table), PROT_READ);
+	oncpu->wanted = map_shared(shares[SHARE_WANTED], ONCPU_SLOTS, PROT_READ | PROT_WRITE);
+	oncpu->bells = map_shared(shares[SHARE_BELLS], sizeof(*oncpu->bells), PROT_READ);
+	for (int share = 0; share < SHARE_COUNT; share++)
+		close(shares[share]);
+	oncpu->table = table ? table : &empty_table;
+	oncpu->self = id;
+	oncpu->provider = ONCPU_PROVIDER_BPF;
+	if (!table || !oncpu->wanted || !oncpu->bells)
+		error = -ENOMEM;
+	else if (!server_alive(oncpu, heartbeat_now())) /* the reply may have waited for long */
+		error = -ENOENT;
+	if (error)
+		detach(oncpu);
+	return error;
+}
+
+static int server_join(struct oncpu *oncpu, uint64_t deadline)
+{
+	struct request request = request_for(oncpu, REQUEST_JOIN);
+
+	if (oncpu->fd < 0) {
+		int connection = oncpu_request_send(&request, NULL);
+
+		if (connection < 0)
+			return connection;
+		oncpu->fd = connection;
+		oncpu->identity->asked_server = true;
+	}
+	return server_collect(oncpu, deadline);
+}
+
+/* Members of the BPF provider keep trying the device too, so that all end up in one table. */
+static int attempt(struct oncpu *oncpu, uint64_t deadline)
+{
+	int module_error = module_join(oncpu), error;
+
+	if (oncpu->provider == ONCPU_PROVIDER_BPF)
+		return 0;
+	if (module_error) {
+		error = server_join(oncpu, deadline);
+		if (error)
+			return error == -ENOENT ? module_error : error;
+	}
+	/* A table that is full of the other members' ranges is still worth being in. */
+	error = ranges_send(oncpu, oncpu->ranges, oncpu->range_count, deadline);
+	if (!error || error == -ENOSPC)
+		return 0;
+	leave(oncpu, 0);
+	return error;
+}
+
+int oncpu_join(struct oncpu *oncpu, int timeout_ms)
+{
+	struct identity *identity = oncpu->identity;
+	uint64_t now;
+	int saved;
+
+	if (identity->tid && oncpu->provider == ONCPU_PROVIDER_MODULE)
+		return 0;
+	saved = errno;
+	identify(oncpu);
+	now = heartbeat_now();
+	if (oncpu->provider == ONCPU_PROVIDER_BPF && !server_alive(oncpu, now)) {
+		detach(oncpu);
+		identity->next_attempt = 0;
+	}
+	/* Unsigned, so this holds once it is due, and also if the clock was set back. */
+	if (identity->next_attempt - now - 1 >= RETRY_MS ||
+	    (identity->error == -EINPROGRESS && timeout_ms > 0)) {
+		identity->error = attempt(oncpu, deadline_in(timeout_ms));
+		/* An answer on its way is worth a look at each tick of the clock. */
+		identity->next_attempt = now + (identity->error == -EINPROGRESS ? 1 : RETRY_MS);
+	}
+	errno = saved;
+	if (oncpu->provider != ONCPU_PROVIDER_NONE)
+		return 0;
+	return identity->error ? identity->error : -ENOENT;
+}
+
+enum oncpu_provider oncpu_provider(const struct oncpu *oncpu)
+{
+	return oncpu->identity->tid ? oncpu->provider : ONCPU_PROVIDER_NONE;
+}
+
+uint64_t oncpu_self(const struct oncpu *oncpu)
+{
+	return oncpu->identity->tid ? oncpu->self : 0;
+}
+
+uint32_t oncpu_capabilities(const struct oncpu *oncpu)
+{
+	return oncpu->identity->tid ? oncpu->table->capabilities : 0;
+}
+
+int oncpu_pid_state(pid_t pid)
+{
+	struct request request = { .kind = REQUEST_STATE, .pid = pid };
+	struct oncpu_state_args args = { .pid = pid };
+	int saved = errno, device = open(DEVICE_PATH, O_RDONLY | O_CLOEXEC), result;
+
+	if (device >= 0) {
+		result = ioctl(device, ONCPU_IOC_STATE, &args) ? -errno : (int)args.state;
+		close(device);
+	} else {
+		bool denied = errno == EACCES;
+
+		result = oncpu_request_call(&request, NULL, deadline_in(STATE_ANSWER_MS));
+		if (result == -ENOENT && denied)
+			result = -EACCES;
+	}
+	errno = saved;
+	return result == -EINPROGRESS ? -ETIMEDOUT : result;
+}

@@ -1,0 +1,1 @@
+../../../kmod/oncpu_uapi.h

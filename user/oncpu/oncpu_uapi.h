@@ -1,1 +1,0 @@
-../../kmod/oncpu_uapi.h

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: MIT
+/* pgstall record: a trace, written to a file one interval at a time. */
+#include <signal.h>
+#include <stdlib.h>
+
+#include "pgstall/cmd/session.h"
+#include "base/util.h"
+#include "pgstall/model/recording/file.h"
+#include "pgstall/server/monitor.h"
+#include "pgstall/model/recording/writer.h"
+
+#define MOST_FILES 100000
+#define LEAST_ROTATE_BYTES 1024
+
+enum {
+	OPTION_FORCE = OPTION_FIRST_FREE,
+	OPTION_ROTATE,
+	OPTION_KEEP,
+};
+
+struct record_command {
+	struct session_options session;
+	struct writer_options file;
+	struct writer *writer;
+	struct monitor monitor;
+	uint64_t intervals;
+};
+
+static int parse_size(const char *text, uint64_t *bytes, struct error *error)
+{
+	static const char units[] = "kmgt";
+	char *rest;
+	double size = strtod(text, &rest);
+
+	rest += strspn(rest, " ");
+	for (int i = 0; units[i]; i++) {
+		if ((*rest | ' ') != units[i])
+			continue;
+		size *= (double)(1ULL << 10 * (i + 1));
+		rest += 1 + (rest[1] == 'i');
+		break;
+	}
+	if ((*rest && strcasecmp(rest, "b") != 0) || !(size >= LEAST_ROTATE_BYTES && size < 1e18))
+		return error_usage(
+			error,
+			"--rotate takes a size of 1kB or more, such as 100MB or 2G, not \"%s\"",
+			text);
+	*bytes = (uint64_t)size;
+	return 0;
+}
+
+static int take_option(int option, const char *value, void *context, struct error *error)
+{
+	struct record_command *command = context;
+	long keep;
+
+	switch (option) {
+	case 'o':
+		command->file.path = value;
+		return 0;
+	case OPTION_FORCE:
+		command->file.replace = true;
+		return 0;
+	case OPTION_ROTATE:
+		return parse_size(value, &command->file.rotate_bytes, error);
+	case OPTION_KEEP:
+		if (parse_count("--keep", value, MOST_FILES, &keep, error))
+			return -1;
+		command->file.keep = keep;
+		return 0;
+	default:
+		return session_take(&command->session, option, value, error);
+	}
+}
+
+static const struct option options[] = {
+	SESSION_OPTIONS,
+	{ "output", required_argument, NULL, 'o' },
+	{ "force", no_argument, NULL, OPTION_FORCE },
+	{ "rotate", required_argument, NULL, OPTION_ROTATE },
+	{ "keep", required_argument, NULL, OPTION_KEEP },
+	{ 0 },
+};
+
+static const struct command_syntax syntax = {
+	.help = "Usage: pgstall record -o FILE [OPTIONS]\n\n"
+		"Writes a server's lock waits, commits and checkpoints to FILE each second, for\n"
+		"pgstall report and pgstall diff. A report can take any grouping, but only\n"
+		"--by caller records stacks.\n\n" SESSION_HELP
+		"  -o, --output FILE       the recording to make\n"
+		"      --force             replace FILE if it exists\n"
+		"      --rotate SIZE       at 100MB, 2G..., go on in FILE.1, then FILE.2\n"
+		"      --keep N            with --rotate, delete all but this run's last N files\n\n"
+		"Examples:\n"
+		"  pgstall record -d 10m -o night.jsonl\n"
+		"  pgstall record --rotate 500MB --keep 10 -o /var/log/pgstall.jsonl\n",
+	.short_options = SESSION_SHORT_OPTIONS "o:",
+	.options = options,
+	.take = take_option,
+};
+
+/* Only now is it certain that there will be something to replace an old file with. */
+static int start(void *context, struct error *error)
+{
+	struct record_command *command = context;
+	struct vitals ignored;
+
+	monitor_read(&command->monitor, 0, &ignored);
+	command->writer = writer_open(&command->file, error);
+	if (!command->writer)
+		return -1;
+	say("recording to %s%s", command->file.path,
+	    command->session.duration_ns ? "" : "; Ctrl-C stops");
+	return 0;
+}
+
+static int append(struct snapshot *snapshot, bool last, void *context, struct error *error)
+{
+	struct record_command *command = context;
+	struct interval interval = { .span = 1, .snapshot = *snapshot };
+
+	/* A sliver of an interval, as the last may be, is no sign of a stall. */
+	monitor_read(&command->monitor, command->session.interval_ns / 2, &interval.vitals);
+	if (snapshot->hot_windows || snapshot->conditions.hot == HOT_EXACT)
+		interval.probed_cpu_ns = snapshot->activity.cpu_ns;
+	if (!command->intervals++ && !interval.vitals.counted_ns && !snapshot->server_exited)
+		say("warning: commits and autovacuum cannot be read from this server's memory, and will be n/a");
+	if (writer_append(command->writer, &interval, error))
+		return -1;
+	if (last)
+		say("%srecorded %llu intervals; pgstall report reads them",
+		    snapshot->server_exited ? "the server exited; " : "",
+		    (unsigned long long)command->intervals);
+	return 0;
+}
+
+int command_record(int argc, char **argv, struct error *error)
+{
+	struct record_command command = { .session = { .interval_ns = NS_PER_S,
+						       .tracer.identities = true } };
+	const struct session_view view = { .context = &command,
+					   .on_start = start,
+					   .on_snapshot = append };
+	int result = options_parse(argc, argv, &syntax, &command, error);
+	struct cluster cluster;
+
+	if (result)
+		return MIN(result, 0);
+	if (!command.file.path)
+		return error_usage(error, "there is no file to record to; give -o FILE");
+	if (command.file.keep && !command.file.rotate_bytes)
+		return error_usage(error, "--keep counts rotated files; give --rotate too");
+	if (command.session.tracer.by != BY_CALLER)
+		command.session.tracer.by = BY_LOCK;
+	if (file_check(command.file.path, command.file.replace, error) ||
+	    target_find(&command.session.target, &cluster, error))
+		return -1;
+	/* A limit on the size of files is then an error like a full disk. */
+	signal(SIGXFSZ, SIG_IGN);
+	command.session.target = (struct target){ .pid = cluster.pid };
+	command.monitor.server = server_open(&cluster, error);
+	result = command.monitor.server ? session_run(&command.session, &view, error) : -1;
+	if (command.writer)
+		writer_close(command.writer);
+	transactions_close(&command.monitor.transactions);
+	if (command.monitor.server)
+		server_close(command.monitor.server);
+	cluster_close(&cluster);
+	return result;
+}

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: MIT
+/* pgstall report: one report for a recording, or for a part of it. */
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "pgstall/cmd/cli.h"
+#include "base/alloc.h"
+#include "base/capabilities.h"
+#include "base/util.h"
+#include "pgstall/report/html/page.h"
+#include "pgstall/report/output.h"
+#include "base/units.h"
+#include "pgstall/model/recording/file.h"
+#include "pgstall/model/recording/reader.h"
+#include "pgstall/server/procfs.h"
+
+enum {
+	OPTION_FROM = 256,
+	OPTION_TO,
+	OPTION_GROUPING,
+	OPTION_FORMAT,
+	OPTION_TOP,
+	OPTION_HTML,
+	OPTION_FORCE,
+};
+
+struct report_command {
+	const char *from, *to, *html;
+	bool force, format_given;
+	int by; /* -1: not given */
+	int format;
+	long top;
+};
+
+static int take_option(int option, const char *value, void *context, struct error *error)
+{
+	struct report_command *command = context;
+
+	switch (option) {
+	case OPTION_FROM:
+		command->from = value;
+		return 0;
+	case OPTION_TO:
+		command->to = value;
+		return 0;
+	case OPTION_GROUPING:
+		command->by = parse_choice("--by", value, grouping_names, GROUPING_COUNT, error);
+		return MIN(command->by, 0);
+	case OPTION_HTML:
+		command->html = value;
+		return 0;
+	case OPTION_FORCE:
+		command->force = true;
+		return 0;
+	case OPTION_FORMAT:
+		command->format_given = true;
+		command->format =
+			parse_choice("--format", value, format_names, FORMAT_COUNT, error);
+		return MIN(command->format, 0);
+	default:
+		return parse_count("--top", value, INT_MAX, &command->top, error);
+	}
+}
+
+static const struct option options[] = {
+	{ "from", required_argument, NULL, OPTION_FROM },
+	{ "to", required_argument, NULL, OPTION_TO },
+	{ "by", required_argument, NULL, OPTION_GROUPING },
+	{ "format", required_argument, NULL, OPTION_FORMAT },
+	{ "top", required_argument, NULL, OPTION_TOP },
+	{ "html", required_argument, NULL, OPTION_HTML },
+	{ "force", no_argument, NULL, OPTION_FORCE },
+	{ 0 },
+};
+
+static const struct command_syntax syntax = {
+	.help = "Usage: pgstall report [OPTIONS] FILE...\n\n"
+		"Reports on what pgstall record wrote. It needs neither root nor a server.\n\n"
+		"      --from TIME      90s after the start, 14:05, or 2026-03-01 14:05:30;\n"
+		"      --to TIME        in UTC, unless a zone such as +02:00 follows\n"
+		"      --by WHAT        lock (default), class, query, database, user, backend or caller\n"
+		"      --format FORMAT  text (default), json, csv, or folded for flame graphs\n"
+		"      --top N          rows in each table of a text report (default: 10)\n"
+		"      --html PAGE      write a page with a timeline instead; - is standard output\n"
+		"      --force          replace PAGE if it exists\n\n"
+		"Examples:\n"
+		"  pgstall report --html night.html night.jsonl\n"
+		"  pgstall report --from 03:10 --to 03:12 --by query night.jsonl\n",
+	.short_options = "",
+	.options = options,
+	.take = take_option,
+	.operands = ONE_OR_MORE,
+};
+
+static double share_of(uint64_t part, uint64_t whole)
+{
+	return whole ? (double)part / (double)whole : NAN;
+}
+
+static void write_vitals(const struct interval *sum)
+{
+	const uint64_t *tallies = sum->snapshot.activity.tallies;
+	const struct vitals *vitals = &sum->vitals;
+	double if_counted = share_of(vitals->counted_ns, vitals->counted_ns);
+
+	write_wrapped(
+		stdout, 0,
+		"Recorded from %s: %s commits a second, and none for %s. Checkpoints wrote for %s and synced for %s; autovacuum ran for %s. The host's CPUs were %s busy.",
+		format_instant(sum->snapshot.start_ns).text, format_count(vitals_rate(vitals)).text,
+		format_ns((double)vitals->stalled_ns * if_counted).text,
+		format_ns((double)tallies[TALLY_CHECKPOINT_WRITE_NS]).text,
+		format_ns((double)tallies[TALLY_CHECKPOINT_SYNC_NS]).text,
+		format_ns((double)vitals->autovacuum_ns * if_counted).text,
+		format_share(share_of(vitals->cpu_busy_ns, vitals->cpu_ns)).text);
+	putchar('\n');
+}
+
+static int report(const struct report_command *command, struct recording *recording,
+		  struct error *error)
+{
+	/* As in a trace, a flame graph is of stacks unless it is asked to be of something else. */
+	int usual = command->format == FORMAT_FOLDED && recording->has_stacks ? BY_CALLER : BY_LOCK;
+	struct interval sum;
+	int result = recording_sum(recording, command->by < 0 ? usual : command->by, &sum, error);
+
+	if (!result && command->format == FORMAT_TEXT)
+		write_vitals(&sum);
+	if (!result)
+		output_write(stdout, &sum.snapshot, command->format, command->top, true);
+	interval_clear(&sum);
+	return result;
+}
+
+static int page_check(const struct report_command *command, const struct recording *recording,
+		      struct error *error)
+{
+	struct stat page, input;
+
+	for (size_t i = 0; i < recording->file_count && !stat(command->html, &page); i++)
+		if (!stat(recording->files[i].path, &input) && same_file(&page, &input))
+			return error_usage(error, "%s is the recording; give --html another name",
+					   command->html);
+	return file_check(command->html, command->force, error);
+}
+
+static int page_save(const struct report_command *command, const json_t *data, struct error *error)
+{
+	int fd = file_create(command->html, command->force, error);
+	FILE *out;
+	bool failed;
+
+	if (fd < 0)
+		return -1;
+	out = fdopen(fd, "w");
+	if (!out)
+		out_of_memory();
+	page_write(out, data);
+	failed = ferror(out);
+	if (!fclose(out) && !failed)
+		return 0;
+	error_set(error, "cannot write %s: %s; choose another place", command->html,
+		  strerror(errno));
+	unlink(command->html);
+	return -1;
+}
+
+static int report_as_page(const struct report_command *command, struct recording *recording,
+			  struct error *error)
+{
+	bool to_file = strcmp(command->html, "-") != 0;
+	int result = 0;
+	json_t *data;
+
+	if (to_file && page_check(command, recording, error))
+		return -1;
+	data = page_data(recording, command->by < 0 ? BY_LOCK : command->by, error);
+	if (!data)
+		return -1;
+	if (to_file)
+		result = page_save(command, data, error);
+	else
+		page_write(stdout, data);
+	json_decref(data);
+	return result;
+}
+
+int command_report(int argc, char **argv, struct error *error)
+{
+	struct report_command command = { .by = -1, .top = TEXT_DEFAULT_TOP };
+	int result = options_parse(argc, argv, &syntax, &command, error);
+	struct recording recording;
+
+	if (result)
+		return MIN(result, 0);
+	if (command.html && command.format_given)
+		return error_usage(error,
+				   "--html and --format both choose the output; give only one");
+	if (command.html && strcmp(command.html, "-") != 0)
+		claims_add_file(command.html, command.force);
+	if (capabilities_settle_as_reader(error))
+		return -1;
+	result = recording_open(&recording, argv + optind, argc - optind, say, error)
+			 ?: recording_narrow(&recording, command.from, command.to, error);
+	if (!result)
+		result = (command.html ? report_as_page : report)(&command, &recording, error);
+	recording_close(&recording);
+	return result;
+}

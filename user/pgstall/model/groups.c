@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: MIT
+/* Regroups rows, and sums them for each waiter and holder. */
+#include "pgstall/model/groups.h"
+
+#include "base/alloc.h"
+#include "pgstall/model/labels.h"
+
+struct who who_by(const struct who *who, enum grouping by)
+{
+	return (struct who){ .query_id = by == BY_QUERY ? who->query_id : 0,
+			     .database = by == BY_DATABASE ? who->database : 0,
+			     .user = by == BY_USER ? who->user : 0,
+			     .backend_type = by == BY_BACKEND ? who->backend_type : 0,
+			     .stack = by == BY_CALLER ? who->stack : 0 };
+}
+
+static struct lock_key key_by(const struct lock_key *key, enum grouping by)
+{
+	struct lock_key grouped = *key;
+
+	if (by == BY_CLASS) {
+		lock_key_fold(&grouped, key);
+		memset(grouped.function, 0, sizeof(grouped.function));
+		memset(grouped.file, 0, sizeof(grouped.file));
+		grouped.line = 0;
+	}
+	grouped.waiter = who_by(&key->waiter, by);
+	return grouped;
+}
+
+void snapshot_regroup(const struct snapshot *from, enum grouping by, struct snapshot *to)
+{
+	const struct section_fault_row *fault;
+	const struct table_row *table;
+	const struct lock_row *row;
+
+	*to = *from;
+	to->conditions.by = by;
+	to->locks = NULL;
+	to->tables = NULL;
+	to->faults = NULL;
+	to->open_waits = NULL;
+	to->open_wait_count = 0;
+	to->labels = (struct labels){ 0 };
+	labels_copy(to, from);
+	for_each_row(row, from->locks) {
+		struct lock_key key = key_by(&row->key, by);
+		struct lock_row *sum = snapshot_lock(to, &key), bare = *row;
+
+		bare.holder_count = 0;
+		lock_add_row(sum, &bare);
+		for (size_t i = 0; i < row->holder_count; i++) {
+			struct holder holder = row->holders[i];
+
+			holder.who = who_by(&holder.who, by);
+			lock_add_holding(sum, holder);
+		}
+		sum->acquires_partial |= row->acquires_partial && !key.folded;
+	}
+	for (size_t i = 0; i < from->open_wait_count; i++) {
+		struct open_wait *wait = ARRAY_APPEND(to->open_waits, to->open_wait_count);
+
+		*wait = from->open_waits[i];
+		wait->key.waiter = who_by(&wait->key.waiter, by);
+	}
+	for_each_row(table, from->tables)
+		snapshot_table(to, table->key.name, table->key.shared)->lookups = table->lookups;
+	for_each_row(fault, from->faults) {
+		struct section_fault_row *copy = snapshot_fault(to, &fault->key);
+
+		copy->faults += fault->faults;
+		copy->time_ns += fault->time_ns;
+	}
+	snapshot_rank(to);
+}
+
+struct group_sum {
+	struct group group;
+	uint64_t most_held_ns;
+	UT_hash_handle hh;
+};
+
+static struct group_sum *sum_for(struct group_sum **sums, const struct who *who)
+{
+	struct group_sum *sum;
+
+	HASH_FIND(hh, *sums, who, sizeof(*who), sum);
+	if (!sum) {
+		sum = xcalloc(1, sizeof(*sum));
+		sum->group.who = *who;
+		HASH_ADD(hh, *sums, group.who, sizeof(*who), sum);
+	}
+	return sum;
+}
+
+static void sums_add_row(struct group_sum **sums, const struct lock_row *row)
+{
+	struct group *waiter = &sum_for(sums, &row->key.waiter)->group;
+
+	waiter->waits += row->waits.count;
+	waiter->wait_ns += row->waits.wait_ns;
+	waiter->acquires += row->acquires.count;
+	/* Rows come largest first. */
+	if (!waiter->most_waited && row->waits.count)
+		waiter->most_waited = row;
+	for (size_t i = 0; i < row->holder_count; i++) {
+		const struct holder *holder = &row->holders[i];
+		struct group_sum *sum;
+
+		if (!holder->pid && who_is_nobody(&holder->who))
+			continue;
+		sum = sum_for(sums, &holder->who);
+		sum->group.held_ns += holder->wait_ns;
+		if (holder->wait_ns > sum->most_held_ns) {
+			sum->most_held_ns = holder->wait_ns;
+			sum->group.most_held = row;
+		}
+	}
+}
+
+static int group_rank(const struct group_sum *a, const struct group_sum *b)
+{
+	int order = DESCENDING(a->group.held_ns, b->group.held_ns);
+
+	if (!order)
+		order = DESCENDING(a->group.wait_ns, b->group.wait_ns);
+	return order ? order : DESCENDING(a->group.acquires, b->group.acquires);
+}
+
+struct group *snapshot_groups(const struct snapshot *snapshot, size_t *count)
+{
+	struct group_sum *sums = NULL, *sum;
+	const struct lock_row *row;
+	struct group *groups;
+
+	for_each_row(row, snapshot->locks)
+		sums_add_row(&sums, row);
+	HASH_SORT(sums, group_rank);
+	groups = xcalloc(HASH_COUNT(sums), sizeof(*groups));
+	*count = 0;
+	for_each_row(sum, sums)
+		groups[(*count)++] = sum->group;
+	rows_free(sums, free);
+	return groups;
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/* What tracing cost during a snapshot, and what was given up to keep that down. */
+#ifndef MODEL_OVERHEAD_H
+#define MODEL_OVERHEAD_H
+
+#include <stdint.h>
+
+/* Each level lacks what those before it lack. */
+enum guard_level {
+	GUARD_FULL,
+	GUARD_NO_HOT,
+	GUARD_NO_DETAIL, /* no holders, and no faults in critical sections */
+	GUARD_LEVEL_COUNT,
+};
+
+enum cost {
+	COST_TRACER,	  /* our own process */
+	COST_WAIT_PROBES, /* the rest are estimates, and fall on whoever meets the probe */
+	COST_HOOKS,	  /* of the scheduler and of page faults */
+	COST_HOT_PROBES,
+	COST_COUNT,
+};
+
+extern const char *const guard_level_names[GUARD_LEVEL_COUNT];
+extern const char *const cost_names[COST_COUNT];
+
+struct overhead {
+	uint64_t costs[COST_COUNT]; /* CPU time, in nanoseconds */
+	/* What they are a share of: the server's CPU time, or one CPU's whenever that was more. */
+	uint64_t base_ns;
+	uint64_t hot_off_ns, detail_off_ns;
+	enum guard_level level; /* at the end */
+};
+
+void overhead_add(struct overhead *to, const struct overhead *from);
+uint64_t overhead_total_ns(const struct overhead *overhead);
+
+/* NAN if it was not measured. */
+double overhead_share(const struct overhead *overhead);
+
+#endif

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: MIT
+/* Rebuilds an interval from a line that anyone may have written. */
+#include "base/alloc.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "pgstall/model/recording/codec.h"
+#include "pgstall/model/labels.h"
+
+#define LONGEST_LABEL 8192
+
+/* Well above what a trimmed snapshot has. Memory goes by rows, not by the bytes that claim them. */
+#define MOST_ENTRIES 65536
+#define MOST_TAGS (4 * ROW_TAGS)
+
+struct decoder {
+	struct snapshot *snapshot;
+	struct lock_row *row; /* whose holders and tags are being read */
+	struct who *identities;
+	size_t identity_count;
+};
+
+/* Each returns the name of a field that is not valid, or NULL. */
+typedef const char *decode_fn(struct decoder *decoder, const json_t *value);
+
+static const char *list_decode(struct decoder *decoder, const json_t *object, const char *key,
+			       json_type type, decode_fn *decode)
+{
+	const json_t *list = json_object_get(object, key);
+	const char *problem = NULL;
+
+	if (list && (!json_is_array(list) || json_array_size(list) > MOST_ENTRIES))
+		return key;
+	for (size_t i = 0; i < json_array_size(list) && !problem; i++) {
+		const json_t *entry = json_array_get(list, i);
+
+		problem = json_typeof(entry) == type ? decode(decoder, entry) : key;
+	}
+	return problem;
+}
+
+static bool is_within(const json_t *value, json_int_t most)
+{
+	return json_is_integer(value) && json_integer_value(value) >= 0 &&
+	       json_integer_value(value) <= most;
+}
+
+static const char *label_clean(const json_t *value, char text[LONGEST_LABEL])
+{
+	if (!json_is_string(value))
+		return NULL;
+	text_clean(text, LONGEST_LABEL, json_string_value(value), json_string_length(value));
+	return text;
+}
+
+static const char *identity_decode(struct decoder *decoder, const json_t *object)
+{
+	struct who *who = ARRAY_APPEND(decoder->identities, decoder->identity_count);
+	char text[LONGEST_LABEL];
+
+	who->backend_type = snapshot_intern(
+		decoder->snapshot, label_clean(json_object_get(object, "backend_type"), text));
+	who->stack = snapshot_intern(decoder->snapshot,
+				     label_clean(json_object_get(object, "stack"), text));
+	return fields_load(object, who_fields, who);
+}
+
+static bool identity_find(const struct decoder *decoder, const json_t *number, struct who *who)
+{
+	if (number && !is_within(number, (json_int_t)decoder->identity_count))
+		return false;
+	if (json_integer_value(number) && decoder->identities)
+		*who = decoder->identities[json_integer_value(number) - 1];
+	return true;
+}
+
+static const char *key_decode(const struct decoder *decoder, const json_t *object,
+			      struct lock_key *key)
+{
+	const json_t *partition = json_object_get(object, "partition");
+
+	lock_key_init(key, LOCK_SPINLOCK, "");
+	if (!json_object_get(object, "kind"))
+		return "kind";
+	if (partition && !is_within(partition, INT32_MAX))
+		return "partition";
+	if (partition)
+		key->partition = (int)json_integer_value(partition);
+	if (!identity_find(decoder, json_object_get(object, "waiter"), &key->waiter))
+		return "waiter";
+	return fields_load(object, lock_key_fields, key);
+}
+
+static const char *holder_decode(struct decoder *decoder, const json_t *array)
+{
+	const json_t *pid = json_array_get(array, 0), *wait_ns = json_array_get(array, 2);
+	const json_t *inner_pid = json_array_get(array, 4);
+	int state = choice_find(json_array_get(array, 1), holder_state_names, HOLDER_STATE_COUNT);
+	struct holder holder = { .pid = (pid_t)json_integer_value(pid),
+				 .inner_pid = (pid_t)json_integer_value(inner_pid),
+				 .state = state < 0 ? HOLDER_UNKNOWN : state,
+				 .wait_ns = json_integer_value(wait_ns) };
+
+	if (!is_within(pid, INT32_MAX) || !is_within(wait_ns, INT64_MAX) ||
+	    (inner_pid && !is_within(inner_pid, INT32_MAX)) ||
+	    !identity_find(decoder, json_array_get(array, 3), &holder.who))
+		return "holders";
+	lock_add_holding(decoder->row, holder);
+	return NULL;
+}
+
+static const char *tag_decode(struct decoder *decoder, const json_t *object)
+{
+	struct tag_count tag = { 0 };
+	const char *problem = fields_load(object, tag_count_fields, &tag);
+
+	lock_add_tag(decoder->row, tag);
+	return decoder->row->tag_count > MOST_TAGS ? "tags" : problem;
+}
+
+/* Pairs of an upper edge and a count. Returns how many waits they hold, or -1. */
+static int64_t histogram_decode(const json_t *array, uint64_t buckets[HISTOGRAM_BUCKETS])
+{
+	int64_t total = 0;
+
+	for (size_t i = 0; i < json_array_size(array); i += 2) {
+		const json_t *edge = json_array_get(array, i),
+			     *count = json_array_get(array, i + 1);
+
+		if (!is_within(edge, INT64_MAX) || !is_within(count, INT64_MAX - total))
+			return -1;
+		buckets[histogram_bucket(json_integer_value(edge))] += json_integer_value(count);
+		total += json_integer_value(count);
+	}
+	return total;
+}
+
+static const char *lock_decode(struct decoder *decoder, const json_t *object)
+{
+	uint64_t buckets[HISTOGRAM_BUCKETS] = { 0 };
+	int64_t waits = histogram_decode(json_object_get(object, "histogram"), buckets);
+	struct lock_row row = { 0 };
+	const char *problem =
+		key_decode(decoder, object, &row.key) ?: fields_load(object, lock_row_fields, &row);
+
+	if (problem)
+		return problem;
+	if (waits < 0 || !waits != !row.waits.count)
+		return "histogram";
+	row.buckets = waits ? buckets : NULL;
+	decoder->row = snapshot_lock(decoder->snapshot, &row.key);
+	lock_add_row(decoder->row, &row);
+	return list_decode(decoder, object, "holders", JSON_ARRAY, holder_decode)
+		       ?: list_decode(decoder, object, "tags", JSON_OBJECT, tag_decode);
+}
+
+static const char *table_decode(struct decoder *decoder, const json_t *object)
+{
+	struct table_row row = { 0 };
+	const char *problem = fields_load(object, table_row_fields, &row);
+
+	calls_add(&snapshot_table(decoder->snapshot, row.key.name, row.key.shared)->lookups,
+		  &row.lookups, 1);
+	return problem;
+}
+
+static const char *fault_decode(struct decoder *decoder, const json_t *object)
+{
+	struct section_fault_row row = { 0 }, *sum;
+	const char *problem = key_decode(decoder, object, &row.key)
+				      ?: fields_load(object, section_fault_row_fields, &row);
+
+	sum = snapshot_fault(decoder->snapshot, &row.key);
+	sum->faults += row.faults;
+	sum->time_ns += row.time_ns;
+	return problem;
+}
+
+static const char *open_wait_decode(struct decoder *decoder, const json_t *object)
+{
+	struct snapshot *snapshot = decoder->snapshot;
+	struct open_wait *wait = ARRAY_APPEND(snapshot->open_waits, snapshot->open_wait_count);
+
+	return key_decode(decoder, object, &wait->key)
+		       ?: fields_load(object, open_wait_fields, wait);
+}
+
+static const char *unavailable_decode(struct decoder *decoder, const json_t *object)
+{
+	struct unavailable entry = { 0 };
+	const char *problem = fields_load(object, unavailable_fields, &entry);
+
+	conditions_lack(&decoder->snapshot->conditions, entry.what, entry.reason);
+	return problem;
+}
+
+/* A name is an ornament, so one of a kind that a later release adds is passed over. */
+static const char *name_decode(struct decoder *decoder, const json_t *object)
+{
+	struct name_key key = { 0 };
+	char text[LONGEST_LABEL];
+
+	if (!fields_load(object, name_key_fields, &key) &&
+	    label_clean(json_object_get(object, "name"), text))
+		snapshot_set_name(decoder->snapshot, &key, text);
+	return NULL;
+}
+
+const char *interval_decode(const json_t *line, struct interval *interval)
+{
+	/* The rows refer to the identities. */
+	static const struct {
+		const char *key;
+		decode_fn *decode;
+	} lists[] = {
+		{ "actors", identity_decode },	    { "locks", lock_decode },
+		{ "hash_tables", table_decode },    { "section_faults", fault_decode },
+		{ "open_waits", open_wait_decode }, { "unavailable", unavailable_decode },
+		{ "names", name_decode },
+	};
+	struct decoder decoder = { .snapshot = &interval->snapshot };
+	const char *problem;
+
+	*interval = (struct interval){ 0 };
+	problem = fields_load(line, interval_fields, interval);
+	for (size_t i = 0; i < ARRAY_SIZE(lists) && !problem; i++)
+		problem = list_decode(&decoder, line, lists[i].key, JSON_OBJECT, lists[i].decode);
+	free(decoder.identities);
+	return problem;
+}

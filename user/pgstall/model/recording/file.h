@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* Creates output files without harming what is there, since the recorder is root. */
+#ifndef MODEL_RECORDING_FILE_H
+#define MODEL_RECORDING_FILE_H
+
+#include "base/error.h"
+
+/* Whether file_create() would refuse, to say so before any slow work. It claims what that takes. */
+int file_check(const char *path, bool replace, struct error *error);
+
+/* A new file that only its owner can read, never one behind a symbolic link. -1 on failure. */
+int file_create(const char *path, bool replace, struct error *error);
+
+#endif

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: MIT
+/* Moves members between structs and JSON, as the tables in fields.c say. */
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "pgstall/model/recording/fields.h"
+
+/* Far above any real figure, and low enough that no sum or ratio of them is infinite. */
+#define LARGEST_REAL 1e18
+#define SMALLEST_REAL 1e-18
+
+#define LONGEST_TEXT 256
+
+void object_put(json_t *object, const char *key, json_t *value)
+{
+	if (value && json_object_set_new_nocheck(object, key, value))
+		out_of_memory();
+}
+
+void array_put(json_t *array, json_t *value)
+{
+	if (json_array_append_new(array, value))
+		out_of_memory();
+}
+
+/* Whole numbers of every size are little-endian here. */
+static uint64_t whole_get(const struct field *field, const char *member)
+{
+	uint64_t value = 0;
+
+	memcpy(&value, member, field->size);
+	return value;
+}
+
+static json_t *unless_empty(json_t *object)
+{
+	if (json_object_size(object))
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+/* NULL if it is 0. */
+static json_t *value_store(const struct field *field, const char *member)
+{
+	char text[LONGEST_TEXT];
+	json_t *object;
+	double real;
+
+	switch (field->type) {
+	case FIELD_COUNT:
+	case FIELD_ID:
+		if (!whole_get(field, member))
+			return NULL;
+		return json_integer((json_int_t)whole_get(field, member));
+	case FIELD_REAL:
+		memcpy(&real, member, sizeof(real));
+		return real != 0 ? json_real(real) : NULL;
+	case FIELD_FLAG:
+		return whole_get(field, member) ? json_true() : NULL;
+	case FIELD_TEXT:
+		/* Cutting a text to size can have split a character. */
+		text_clean(text, sizeof(text), member, field->size);
+		return text[0] ? json_string(text) : NULL;
+	case FIELD_CHOICE:
+		return json_string(field->names[whole_get(field, member)]);
+	case FIELD_STRUCT:
+		return unless_empty(fields_store(json_object(), field->fields, member));
+	default:
+		object = json_object();
+		for (size_t i = 0; i < field->name_count; i++)
+			if (field->names[i])
+				object_put(object, field->names[i],
+					   value_store(field->fields,
+						       member + i * field->fields->size));
+		return unless_empty(object);
+	}
+}
+
+json_t *fields_store(json_t *object, const struct field *fields, const void *base)
+{
+	for (const struct field *field = fields; field->name; field++)
+		object_put(object, field->name,
+			   value_store(field, (const char *)base + field->offset));
+	return object;
+}
+
+int choice_find(const json_t *value, const char *const *names, size_t count)
+{
+	for (size_t i = 0; json_is_string(value) && i < count; i++)
+		if (!strcmp(json_string_value(value), names[i]))
+			return (int)i;
+	return -1;
+}
+
+static bool whole_load(const json_t *value, const struct field *field, char *member)
+{
+	int64_t whole = json_integer_value(value);
+	bool valid;
+
+	if (field->type == FIELD_FLAG) {
+		whole = json_is_true(value);
+		valid = json_is_boolean(value);
+	} else if (field->type == FIELD_CHOICE) {
+		whole = choice_find(value, field->names, field->name_count);
+		valid = whole >= 0;
+	} else {
+		valid = json_is_integer(value) && (field->type == FIELD_ID || whole >= 0) &&
+			(field->size == sizeof(whole) || whole <= UINT32_MAX);
+	}
+	if (valid)
+		memcpy(member, &whole, field->size);
+	return valid;
+}
+
+static const char *value_load(const json_t *value, const struct field *field, const char *name,
+			      char *member)
+{
+	const char *problem = NULL;
+	double real;
+
+	if (!value || json_is_null(value))
+		return NULL;
+	switch (field->type) {
+	case FIELD_REAL:
+		real = fabs(json_number_value(value)) < SMALLEST_REAL ? 0
+								      : json_number_value(value);
+		memcpy(member, &real, sizeof(real));
+		return json_is_number(value) && fabs(real) <= LARGEST_REAL ? NULL : name;
+	case FIELD_TEXT:
+		if (!json_is_string(value))
+			return name;
+		/* Keys are compared as bytes. */
+		memset(member, 0, field->size);
+		text_clean(member, field->size, json_string_value(value),
+			   json_string_length(value));
+		return NULL;
+	case FIELD_STRUCT:
+		return json_is_object(value) ? fields_load(value, field->fields, member) : name;
+	case FIELD_ARRAY:
+		for (size_t i = 0; i < field->name_count && !problem; i++)
+			if (field->names[i])
+				problem = value_load(json_object_get(value, field->names[i]),
+						     field->fields, field->names[i],
+						     member + i * field->fields->size);
+		return json_is_object(value) ? problem : name;
+	default:
+		return whole_load(value, field, member) ? NULL : name;
+	}
+}
+
+const char *fields_load(const json_t *object, const struct field *fields, void *base)
+{
+	const char *problem = NULL;
+
+	for (const struct field *field = fields; field->name && !problem; field++)
+		problem = value_load(json_object_get(object, field->name), field, field->name,
+				     (char *)base + field->offset);
+	return problem;
+}

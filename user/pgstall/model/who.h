@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT */
+/* Who waited or held, and for what object. These are compared as bytes, so none has padding. */
+#ifndef MODEL_WHO_H
+#define MODEL_WHO_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What --by chooses. */
+enum grouping {
+	BY_LOCK,
+	BY_CLASS, /* the locks of one name together */
+	BY_QUERY,
+	BY_DATABASE,
+	BY_USER,
+	BY_BACKEND,
+	BY_CALLER,
+	GROUPING_COUNT,
+};
+
+/* 0 in any field: there is none, it is not known, or it was not asked for. */
+struct who {
+	uint64_t query_id;
+	uint32_t database, user; /* oids */
+	uint32_t backend_type;	 /* for snapshot_text(): "client backend" */
+	uint32_t stack;		 /* for snapshot_text(): "outermost;...;innermost" */
+};
+
+static inline bool who_is_nobody(const struct who *who)
+{
+	return !(who->query_id | who->database | who->user | who->backend_type | who->stack);
+}
+
+/* The same of one live backend, as its own memory has it. */
+struct backend_identity {
+	uint64_t query_id; /* it stays while the backend is idle */
+	uint32_t database, user;
+	char backend_type[96]; /* a background worker's own type */
+};
+
+/* relfilenode is 0 where there is no page. */
+struct page {
+	uint32_t tablespace, database, relfilenode, fork, block;
+};
+
+/* PostgreSQL's LOCKTAG, with its type by name, since versions number the types differently. */
+struct lock_tag {
+	uint32_t fields[4];
+	char type[24]; /* as in pg_locks.locktype */
+};
+
+/* A tag with no fields stands for the rarer tags of its type. */
+static inline bool tag_is_sum(const struct lock_tag *tag)
+{
+	return !(tag->fields[0] | tag->fields[1] | tag->fields[2] | tag->fields[3]);
+}
+
+/* What a database login can put a name to. */
+enum name_kind {
+	NAME_DATABASE,	  /* id: its oid */
+	NAME_USER,	  /* id: its oid */
+	NAME_RELATION,	  /* id: its oid */
+	NAME_RELFILENODE, /* id: the relfilenode */
+	NAME_QUERY,	  /* id: the query id; the name is its text */
+	NAME_KIND_COUNT,
+};
+
+struct name_key {
+	uint64_t id;
+	uint32_t kind;	     /* enum name_kind */
+	uint32_t database;   /* relations; 0 for shared ones and other kinds */
+	uint64_t tablespace; /* NAME_RELFILENODE */
+};
+
+#endif

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/* Words for locks, pages, lock tags and the groups of --by. Names replace numbers where known. */
+#ifndef REPORT_DESCRIBE_H
+#define REPORT_DESCRIBE_H
+
+#include "pgstall/model/snapshot.h"
+
+struct label {
+	char text[NAME_SIZE + 2 * SITE_SIZE + 64];
+};
+
+struct label lock_label(const struct lock_key *key); /* "LockManager[3]" */
+struct label lock_place(const struct lock_key *key); /* "spinlock in f (file.c:12)" */
+
+const char *fork_name(uint32_t fork);
+
+/* "block 0 of counters, database shop" */
+struct label page_label(const struct snapshot *snapshot, const struct page *page);
+
+/* What a tag is on, without its type: "orders", "16384", "731", "3/12". Empty for a type's sum. */
+struct label tag_object(const struct snapshot *snapshot, const struct lock_tag *tag);
+
+/* The field of `who` that `by` is about; "n/a" if it is not known. */
+struct label who_label(const struct snapshot *snapshot, const struct who *who, enum grouping by);
+
+#endif

@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: MIT
+/* Writes the totals in Prometheus' text format. */
+#include <inttypes.h>
+#include <math.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "pgstall/report/metrics/metrics.h"
+
+#define ESTIMATE " An estimate while pgstall_calls_estimated is 1."
+
+/* A name that ends in _total is a counter's, and any other a gauge's. */
+struct family {
+	enum measure measure;
+	const char *name, *help;
+};
+
+static const struct family lock_families[] = {
+	{ MEASURE_SPINS, "pgstall_lock_spins_total", "Turns of the spin loop." },
+	{ MEASURE_SLEEPS, "pgstall_lock_sleeps_total", "Times that a waiter went to sleep." },
+	{ MEASURE_OFF_CPU, "pgstall_lock_sleep_seconds_total", "Wait time spent off a CPU." },
+	{ MEASURE_RUNQUEUE, "pgstall_lock_runqueue_seconds_total", "Wait time after a wake-up." },
+	{ MEASURE_UNEXAMINED, "pgstall_lock_unexamined_seconds_total",
+	  "Wait time for which the overhead guard let no holder be sought." },
+	{ MEASURE_CYCLES, "pgstall_lock_cycles_total", "Cycles burnt waiting." },
+	{ MEASURE_STALLED, "pgstall_lock_stalled_cycles_total", "Cycles stalled waiting." },
+	{ MEASURE_EVENTS, "pgstall_lock_events_total", "The count of --event while waiting." },
+	{ MEASURE_CALLS, "pgstall_lock_acquires_total", "Calls of LWLockAcquire." ESTIMATE },
+	{ MEASURE_CALL_TIME, "pgstall_lock_acquire_seconds_total", "Their CPU time." ESTIMATE },
+	{ MEASURE_FAULTS, "pgstall_lock_page_faults_total", "Page faults with the spinlock held." },
+	{ MEASURE_OPEN, "pgstall_lock_waiters", "Backends that are waiting now." },
+};
+
+static const struct family table_families[] = {
+	{ MEASURE_CALLS, "pgstall_hash_lookups_total", "Hash table lookups." ESTIMATE },
+	{ MEASURE_CALL_TIME, "pgstall_hash_lookup_seconds_total", "Their CPU time." ESTIMATE },
+	{ MEASURE_CYCLES, "pgstall_hash_cycles_total", "Their cycles." ESTIMATE },
+	{ MEASURE_STALLED, "pgstall_hash_stalled_cycles_total", "Their stalled cycles." ESTIMATE },
+	{ MEASURE_EVENTS, "pgstall_hash_events_total", "Their count of --event." ESTIMATE },
+};
+
+static void write_header(FILE *out, const char *name, const char *help)
+{
+	fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
+		strcmp(strrchr(name, '_'), "_total") ? "gauge" : "counter");
+}
+
+static void write_single(FILE *out, const char *name, const char *help, double value)
+{
+	write_header(out, name, help);
+	fprintf(out, "%s %.15g\n", name, value);
+}
+
+/* The text is clean already, so it has no line ends. */
+static void write_label(FILE *out, const char *label, const char *text)
+{
+	fprintf(out, "%s=\"", label);
+	for (; *text; text++) {
+		if (*text == '"' || *text == '\\')
+			fputc('\\', out);
+		fputc(*text, out);
+	}
+	fputc('"', out);
+}
+
+/* Leaves the braces open, for more labels. */
+static void write_lock(FILE *out, const char *name, const struct series *series)
+{
+	fprintf(out, "%s{kind=\"%s\",", name, lock_kind_names[series->key.variety]);
+	write_label(out, "name", series->key.name);
+}
+
+static void write_table(FILE *out, const char *name, const struct series *series)
+{
+	fprintf(out, "%s{scope=\"%s\",", name, series->key.variety ? "shared" : "local");
+	write_label(out, "name", series->key.name);
+}
+
+static void
+write_families(FILE *out, const struct family *families, size_t count, const struct series *all,
+	       void (*write_start)(FILE *out, const char *name, const struct series *series))
+{
+	const struct series *series;
+
+	for (const struct family *family = families; family < families + count; family++) {
+		write_header(out, family->name, family->help);
+		for_each_row(series, all) {
+			if (isnan(series->measures[family->measure]))
+				continue;
+			write_start(out, family->name, series);
+			fprintf(out, "} %.15g\n", series->measures[family->measure]);
+		}
+	}
+}
+
+static double seconds(uint64_t ns)
+{
+	return (double)ns / NS_PER_S;
+}
+
+static void write_histograms(FILE *out, const struct metrics *metrics)
+{
+	const struct series *series;
+
+	fputs("# HELP pgstall_lock_wait_seconds Contended spinlock acquisitions and LWLock sleeps.\n"
+	      "# TYPE pgstall_lock_wait_seconds histogram\n",
+	      out);
+	for_each_row(series, metrics->locks) {
+		uint64_t so_far = 0;
+
+		for (int i = 0; series->waits && i < METRICS_BUCKETS; i++) {
+			so_far += series->buckets[i];
+			write_lock(out, "pgstall_lock_wait_seconds_bucket", series);
+			fprintf(out, ",le=\"%.11g\"} %" PRIu64 "\n",
+				seconds(1ULL << (METRICS_FIRST_POWER + i)), so_far);
+		}
+		if (!series->waits)
+			continue;
+		write_lock(out, "pgstall_lock_wait_seconds_bucket", series);
+		fprintf(out, ",le=\"+Inf\"} %" PRIu64 "\n", series->waits);
+		write_lock(out, "pgstall_lock_wait_seconds_sum", series);
+		fprintf(out, "} %.15g\n", seconds(series->wait_ns));
+		write_lock(out, "pgstall_lock_wait_seconds_count", series);
+		fprintf(out, "} %" PRIu64 "\n", series->waits);
+	}
+}
+
+static void write_holders(FILE *out, const struct metrics *metrics)
+{
+	const char *name = "pgstall_lock_holder_seconds_total";
+	const struct series *series;
+
+	write_header(out, name, "Wait time by what the holder was doing.");
+	for_each_row(series, metrics->locks) {
+		for (int state = 0; series->waits && state < HOLDER_STATE_COUNT; state++) {
+			write_lock(out, name, series);
+			fprintf(out, ",state=\"%s\"} %.15g\n", holder_state_names[state],
+				seconds(series->holder_ns[state]));
+		}
+	}
+}
+
+static void write_own_memory(FILE *out)
+{
+	FILE *file = fopen("/proc/self/statm", "re");
+	char line[128];
+
+	if (!file)
+		return;
+	if (fgets(line, sizeof(line), file) && strchr(line, ' '))
+		write_single(out, "process_resident_memory_bytes",
+			     "The tracer's memory, without its maps.",
+			     strtod(strchr(line, ' '), NULL) * getpagesize());
+	fclose(file);
+}
+
+static void write_overhead(FILE *out, const struct metrics *metrics)
+{
+	const struct overhead *overhead = &metrics->overhead;
+
+	write_header(out, "pgstall_overhead_seconds_total",
+		     "The CPU time that tracing cost. All parts but tracer are estimates.");
+	for (int i = 0; i < COST_COUNT; i++)
+		fprintf(out, "pgstall_overhead_seconds_total{part=\"%s\"} %.15g\n", cost_names[i],
+			seconds(overhead->costs[i]));
+	write_single(out, "pgstall_overhead_base_seconds_total",
+		     "What the budget is a share of: the server's CPU time, or one CPU's if more.",
+		     seconds(overhead->base_ns));
+	write_single(out, "pgstall_probe_seconds_total",
+		     "An estimate of the server's time in the probes on waits.",
+		     seconds(overhead->costs[COST_WAIT_PROBES]));
+	if (!metrics->attached || !metrics->traced_ns)
+		return;
+	write_single(
+		out, "pgstall_guard_level",
+		"What the overhead guard has dropped: 0 nothing, 1 hot functions, 2 holders too.",
+		overhead->level);
+	if (metrics->conditions.max_overhead > 0)
+		write_single(out, "pgstall_overhead_budget_ratio", "The value of --max-overhead.",
+			     metrics->conditions.max_overhead);
+}
+
+static void write_tracer(FILE *out, const struct metrics *metrics)
+{
+	write_single(out, "pgstall_attached", "Whether a server is being traced.",
+		     metrics->attached);
+	write_single(out, "pgstall_attaches_total", "Times that it attached to a server.",
+		     (double)metrics->attaches);
+	write_single(out, "pgstall_crash_restarts_total",
+		     "Times that the server restarted after a backend crashed.",
+		     (double)metrics->crash_restarts);
+	write_single(out, "pgstall_traced_seconds_total", "Time attached.",
+		     seconds(metrics->traced_ns));
+	if (metrics->attached && metrics->traced_ns) {
+		write_header(out, "pgstall_server_info", "The server that is being traced.");
+		fputs("pgstall_server_info{", out);
+		write_label(out, "version", metrics->conditions.version);
+		fputs("} 1\n", out);
+		write_single(out, "pgstall_calls_estimated",
+			     "Whether hot functions are only sampled.",
+			     metrics->conditions.hot == HOT_SAMPLED);
+	}
+	write_header(out, "pgstall_lost_events_total", "Events that the tracer dropped.");
+	for (int i = 0; i < LOST_COUNT; i++)
+		fprintf(out, "pgstall_lost_events_total{reason=\"%s\"} %" PRIu64 "\n",
+			loss_names[i], metrics->lost[i]);
+	write_overhead(out, metrics);
+	write_single(out, "process_cpu_seconds_total", "The tracer's own CPU time.",
+		     seconds(clock_ns(CLOCK_PROCESS_CPUTIME_ID)));
+	write_own_memory(out);
+}
+
+void metrics_write(FILE *out, const struct metrics *metrics)
+{
+	write_tracer(out, metrics);
+	write_single(out, "pgstall_backend_seconds_total", "The backends' lifetimes, added up.",
+		     seconds(metrics->backend_ns));
+	write_single(out, "pgstall_backend_cpu_seconds_total", "Their time on a CPU.",
+		     seconds(metrics->backend_cpu_ns));
+	write_single(out, "pgstall_backend_runqueue_seconds_total", "Their time waiting for a CPU.",
+		     seconds(metrics->backend_runqueue_ns));
+	write_histograms(out, metrics);
+	write_holders(out, metrics);
+	write_families(out, lock_families, ARRAY_SIZE(lock_families), metrics->locks, write_lock);
+	write_families(out, table_families, ARRAY_SIZE(table_families), metrics->tables,
+		       write_table);
+}

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: MIT
+/* Chooses a report's format. */
+#include "pgstall/report/output.h"
+
+const char *const format_names[FORMAT_COUNT] = {
+	[FORMAT_TEXT] = "text",
+	[FORMAT_JSON] = "json",
+	[FORMAT_CSV] = "csv",
+	[FORMAT_FOLDED] = "folded",
+};
+
+void output_write(FILE *out, const struct snapshot *snapshot, enum format format, size_t top,
+		  bool first)
+{
+	if (format == FORMAT_JSON) {
+		output_json(out, snapshot);
+	} else if (format == FORMAT_FOLDED) {
+		output_folded(out, snapshot);
+	} else if (format == FORMAT_CSV) {
+		if (first)
+			output_csv_header(out);
+		output_csv(out, snapshot);
+	} else {
+		if (!first)
+			fputc('\n', out);
+		output_text(out, snapshot, top);
+	}
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* Writes a finished snapshot in each format. The caller checks the stream for errors. */
+#ifndef REPORT_OUTPUT_H
+#define REPORT_OUTPUT_H
+
+#include <stdio.h>
+
+#include "pgstall/model/snapshot.h"
+
+#define TEXT_DEFAULT_TOP 10
+
+enum format {
+	FORMAT_TEXT,
+	FORMAT_JSON,
+	FORMAT_CSV,
+	FORMAT_FOLDED,
+	FORMAT_COUNT,
+};
+
+extern const char *const format_names[FORMAT_COUNT];
+
+/* `first`: no report has been written to `out` before. */
+void output_write(FILE *out, const struct snapshot *snapshot, enum format format, size_t top,
+		  bool first);
+
+/* `top` cuts each table. */
+void output_text(FILE *out, const struct snapshot *snapshot, size_t top);
+
+void output_json(FILE *out, const struct snapshot *snapshot);
+
+void output_folded(FILE *out, const struct snapshot *snapshot);
+
+void output_csv_header(FILE *out);
+void output_csv(FILE *out, const struct snapshot *snapshot);
+
+#endif

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/* The live view: what is on the screen, and how keys and snapshots change it. */
+#ifndef REPORT_TOP_TOP_H
+#define REPORT_TOP_TOP_H
+
+#include "pgstall/report/top/table.h"
+
+enum screen_page {
+	PAGE_TABLE,
+	PAGE_DETAIL,
+	PAGE_VERDICT,
+	PAGE_HELP,
+};
+
+/* Start from top_init(). */
+struct top {
+	struct snapshot whole, grouped;
+	bool has_snapshot;
+	struct table table;
+	enum grouping by, last_grouping;
+	struct order order;
+
+	enum screen_page page;
+	bool paused;
+	bool is_old; /* a newer snapshot had nothing on the topic of the detail */
+
+	/* The cursor stays on the first row until it is moved, and then on its topic. */
+	size_t cursor, first_row;
+	bool follows_topic;
+	struct topic topic;
+	int first_line, first_column; /* of a page */
+
+	char warning[1024];
+	uint64_t warning_ns;
+};
+
+/* Grouping by caller is on offer only if `by` starts as that. */
+void top_init(struct top *top, enum grouping by);
+void top_free(struct top *top);
+
+/* Takes over the snapshot, which has every identity, unless it has no use for it. */
+void top_take(struct top *top, struct snapshot *snapshot);
+void top_warn(struct top *top, const char *text);
+
+/* `press` is from terminal_press(). Returns whether it means to quit. */
+bool top_press(struct top *top, int press);
+
+/* draw.c */
+void top_draw(struct top *top);
+int top_body_lines(const struct top *top);
+
+#endif

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: MIT
+/* Reads transactions and autovacuum from the server, and CPU use and dirty memory from /proc. */
+#include "pgstall/server/monitor.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+/* The columns of /proc/stat. */
+enum {
+	USER,
+	NICE,
+	SYSTEM,
+	IDLE,
+	IOWAIT,
+	IRQ,
+	SOFTIRQ,
+	STEAL,
+	CPU_COLUMNS
+};
+
+/* The numbers on the first line that starts with `label`. */
+static bool numbers_read(const char *path, const char *label, uint64_t *numbers, size_t count)
+{
+	FILE *file = fopen(path, "re");
+	char line[256], *rest = NULL;
+
+	if (!file)
+		return false;
+	while (!rest && fgets(line, sizeof(line), file))
+		if (!strncmp(line, label, strlen(label)))
+			rest = line + strlen(label);
+	fclose(file);
+	for (size_t i = 0; rest && i < count; i++)
+		numbers[i] = strtoull(rest, &rest, 10);
+	return rest;
+}
+
+/* The kernel's count of iowait can go back. */
+static uint64_t advance(uint64_t *last_ns, uint64_t ticks)
+{
+	uint64_t before = *last_ns;
+
+	*last_ns = MAX(before, ticks * (NS_PER_S / sysconf(_SC_CLK_TCK)));
+	return *last_ns - before;
+}
+
+static void host_read(struct vitals *last, struct vitals *vitals)
+{
+	uint64_t ticks[CPU_COLUMNS], busy, kilobytes;
+
+	if (numbers_read("/proc/meminfo", "Dirty:", &kilobytes, 1)) {
+		vitals->dirty_readings = 1;
+		vitals->dirty_bytes = kilobytes << 10;
+	}
+	if (!numbers_read("/proc/stat", "cpu ", ticks, CPU_COLUMNS))
+		return;
+	busy = ticks[USER] + ticks[NICE] + ticks[SYSTEM] + ticks[IRQ] + ticks[SOFTIRQ];
+	vitals->cpu_ns = advance(&last->cpu_ns, busy + ticks[IDLE] + ticks[IOWAIT] + ticks[STEAL]);
+	vitals->cpu_busy_ns = advance(&last->cpu_busy_ns, busy);
+	vitals->cpu_iowait_ns = advance(&last->cpu_iowait_ns, ticks[IOWAIT]);
+	vitals->cpu_steal_ns = advance(&last->cpu_steal_ns, ticks[STEAL]);
+}
+
+void monitor_read(struct monitor *monitor, uint64_t stall_ns, struct vitals *vitals)
+{
+	uint64_t before_ns = monitor->read_ns;
+	struct transaction_reading reading;
+
+	*vitals = (struct vitals){ 0 };
+	transactions_read(&monitor->transactions, monitor->server, &reading);
+	monitor->read_ns = clock_ns(CLOCK_MONOTONIC);
+	host_read(&monitor->host, vitals);
+	if (!reading.counted)
+		return;
+	vitals->counted_ns = monitor->read_ns - before_ns;
+	vitals->transactions = reading.transactions;
+	if (!reading.transactions && vitals->counted_ns >= stall_ns)
+		vitals->stalled_ns = vitals->counted_ns;
+	if (reading.autovacuum_workers)
+		vitals->autovacuum_ns = vitals->counted_ns;
+}

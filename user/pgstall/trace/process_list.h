@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* Lists the server's processes, with their CPU time and whatever they are waiting for. */
+#ifndef TRACE_PROCESS_LIST_H
+#define TRACE_PROCESS_LIST_H
+
+#include "pgstall/trace/probes.h"
+
+struct process {
+	struct process_entry now;
+	uint64_t recent_cpu_ns; /* since the reading before */
+	bool classified;	/* as a backend or an auxiliary */
+};
+
+struct process_list {
+	struct bpf_link *link, *adopt_link;
+	struct process *processes; /* by pid */
+	size_t count;
+	/* Since we attached, the dead included. */
+	uint64_t cpu_ns;
+	uint64_t backend_ns, backend_cpu_ns, backend_runqueue_ns; /* without the auxiliaries */
+	/* What auxiliaries added before they were recognised. It has been reported, so it stays. */
+	struct process_entry misfiled;
+};
+
+/* Starts following the processes that exist; the fork hook does the same for later ones. */
+int process_list_open(struct process_list *process_list, struct probes *probes,
+		      const struct server *server, struct error *error);
+
+int process_list_read(struct process_list *process_list, const struct probes *probes,
+		      struct error *error);
+
+/* Tells the next reading which of the newer processes are auxiliaries, as after a crash. */
+void process_list_classify(struct process_list *process_list, const struct probes *probes,
+			   const struct server *server);
+
+/* Finds the locks that tasks already hold while off their CPUs. */
+int process_list_adopt(const struct process_list *process_list, struct error *error);
+
+/* Opens a wait for each task that is asleep on its semaphore without one. So does any reading. */
+int process_list_find_sleepers(const struct process_list *process_list, struct error *error);
+
+void process_list_close(struct process_list *process_list);
+
+#endif
