@@ -173,7 +173,7 @@ def main() -> None:
     parser.add_argument("--milliseconds", type=int, default=150, help="the length of a window")
     parser.add_argument("--repeats", type=int, default=300, help="of disturbed windows, at most")
     parser.add_argument("--cost-rounds", type=int, default=41)
-    parser.add_argument("--chart", type=Path, default=BUILD / "oncpu.svg")
+    parser.add_argument("--chart", type=Path, default=BUILD / "bench/oncpu.svg")
     options = parser.parse_args()
     if os.geteuid() != 0 or Path("/dev/oncpu").exists():
         sys.exit("this measures the BPF provider: run it as root, with oncpu.ko unloaded")
@@ -192,6 +192,7 @@ def main() -> None:
         print(f"\noncpu's throughput as a ratio\n\n{summary(measured)}")
         print(f"\nDisturbed windows: {windows.repeated} repeated, {windows.kept} kept")
         chart(options.chart, measured)
+        print(f"The chart is {options.chart}")
     if options.cost_rounds:
         print(f"\n{costs(socket, options.cost_rounds)}")
 
