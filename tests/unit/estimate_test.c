@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "pgstall/trace/estimate.h"
+#include "pgstall/trace/sources/hot/estimate.h"
 #include "pgstall/trace/event.h"
 
 static void a_window_is_scaled_by_the_work_done_in_it(void **state)

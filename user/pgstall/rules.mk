@@ -12,8 +12,12 @@ $(foreach layer,$(PGSTALL_LAYERS),\
 $(PGSTALL_LAYERS:%=$(BUILD)/lib%.a):
 	$(archive)
 
-$(call objects_under,user/pgstall/trace user/pgstall/cmd): | $(BUILD)/skel/trace.skel.h
 $(call objects_under,user/pgstall/blockers): | $(BUILD)/skel/blockers.skel.h
+$(call objects_under,user/pgstall/trace): | \
+	$(patsubst bpf/trace/%.bpf.c,$(BUILD)/skel/%.skel.h,$(wildcard bpf/trace/*.bpf.c))
+
+# A source's functions have the parameters that `struct source` gives them, needed or not.
+$(call objects_under,user/pgstall/trace/sources): PART_FLAGS := -Wno-unused-parameter
 
 all: $(BUILD)/pgstall
 

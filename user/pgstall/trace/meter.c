@@ -12,7 +12,7 @@
 
 /*
  * A program's own clock misses the kernel's way to it, and the caches and predictors that it leaves
- * cold. In the benchmark those cost as much again: docs/overhead.md compares the two.
+ * cold. In the benchmark those cost as much again: docs/figures.md compares the two.
  */
 #define UNSEEN_FACTOR 2ULL
 
@@ -45,50 +45,52 @@ void meter_reset(struct cost_meter *meter, const struct probes *probes,
 }
 
 /* Probes that race on one CPU can lose an addition, and so set a total back. */
-static uint64_t growth(uint64_t before, uint64_t after)
+static uint64_t increase(uint64_t before, uint64_t after)
 {
 	return after - MIN(before, after);
 }
 
-struct guard_sample meter_read(struct cost_meter *meter, const struct probes *probes,
-			       const struct calibration *calibration,
-			       const struct process_list *process_list, uint64_t elapsed_ns,
-			       struct overhead *overhead)
+struct overhead meter_read(struct cost_meter *meter, const struct probes *probes,
+			   const struct calibration *calibration,
+			   const struct process_list *process_list, uint64_t elapsed_ns,
+			   struct meter_growth growth[METER_COUNT])
 {
-	struct guard_sample sample = { .elapsed_ns = elapsed_ns };
-	struct overhead step = { .level = overhead->level };
 	struct cost_meter before = *meter;
-	uint64_t hot_ns;
+	struct overhead step = { 0 };
 
 	meter_reset(meter, probes, process_list);
 	for (int i = 0; i < METER_COUNT; i++) {
-		uint64_t runs = growth(before.programs[i].runs, meter->programs[i].runs);
-		uint64_t ns = UNSEEN_FACTOR * RUNS_PER_TIMING *
-			      growth(before.programs[i].timed_ns, meter->programs[i].timed_ns);
-
-		if (i >= METER_HOT) {
-			step.costs[COST_HOT_PROBES] +=
-				(uint64_t)((double)runs * calibration->hot[i - METER_HOT].whole_ns);
-		} else if (i <= METER_STEPPED) {
-			step.costs[COST_WAIT_PROBES] +=
-				ns + (uint64_t)((double)runs * calibration->trap_ns[i]);
-			sample.events += HOOKS_PER_TRAP * runs;
-		} else {
-			step.costs[COST_HOOKS] += ns;
-			/* The other hooks go with detail. */
-			sample.events += i == METER_SWITCH ? runs : 0;
-		}
+		growth[i].runs = increase(before.programs[i].runs, meter->programs[i].runs);
+		growth[i].ns = UNSEEN_FACTOR * RUNS_PER_TIMING *
+			       increase(before.programs[i].timed_ns, meter->programs[i].timed_ns);
 	}
+	for (int i = METER_EMULATED; i <= METER_STEPPED; i++)
+		step.costs[COST_WAIT_PROBES] +=
+			growth[i].ns + (uint64_t)((double)growth[i].runs * calibration->trap_ns[i]);
+	step.costs[COST_HOOKS] = growth[METER_SWITCH].ns + growth[METER_WAKING].ns;
 	step.costs[COST_TRACER] = meter->own_cpu_ns - before.own_cpu_ns;
-	sample.server_cpu_ns = meter->server_cpu_ns - before.server_cpu_ns;
+	meter->recent_server_cpu_ns = meter->server_cpu_ns - before.server_cpu_ns;
 	/* Any cost at all would be a large share of an idle server. */
-	sample.base_ns = step.base_ns = MAX(sample.server_cpu_ns, elapsed_ns);
-	/* Millions of calls multiply an error in calibration, but cannot take more than there was.
+	step.base_ns = MAX(meter->recent_server_cpu_ns, elapsed_ns);
+	return step;
+}
+
+struct guard_sample meter_sum(const struct cost_meter *meter,
+			      const struct meter_growth growth[METER_COUNT], uint64_t elapsed_ns,
+			      struct overhead *step)
+{
+	uint64_t traps = growth[METER_EMULATED].runs + growth[METER_STEPPED].runs;
+	uint64_t hot_ns = step->costs[COST_HOT_PROBES];
+
+	/* Millions of calls multiply an error in calibration, yet took no more time than there was.
 	 */
-	hot_ns = step.costs[COST_HOT_PROBES];
-	step.costs[COST_HOT_PROBES] =
-		MIN(hot_ns, growth(overhead_total_ns(&step) - hot_ns, step.base_ns));
-	sample.cost_ns = overhead_total_ns(&step);
-	overhead_add(overhead, &step);
-	return sample;
+	step->costs[COST_HOT_PROBES] =
+		MIN(hot_ns, increase(overhead_total_ns(step) - hot_ns, step->base_ns));
+	return (struct guard_sample){
+		.elapsed_ns = elapsed_ns,
+		.cost_ns = overhead_total_ns(step),
+		.base_ns = step->base_ns,
+		.server_cpu_ns = meter->recent_server_cpu_ns,
+		.events = HOOKS_PER_TRAP * traps + growth[METER_SWITCH].runs,
+	};
 }

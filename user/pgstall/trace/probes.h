@@ -31,12 +31,12 @@ struct probes {
 	bool return_probes;
 	size_t point_count;
 	struct uprobe_file server;
-	struct attachments attachments, fault_hooks;
+	struct attachments attachments;
 };
 
-/* Decides what to probe, and notes in `conditions` what cannot be. Nothing is loaded yet. */
+/* Analyses the server's executable into `plan`. Nothing is probed or loaded yet. */
 int probes_open(struct probes *probes, const struct cluster *cluster, const struct server *server,
-		struct conditions *conditions, struct error *error);
+		struct error *error);
 
 /* Before loading: probe `point` of `file`. */
 void probes_add(struct probes *probes, struct uprobe_file *file, enum uprobe_role role,
@@ -49,12 +49,8 @@ int probes_load(struct probes *probes, const struct counters *counters, struct e
 /* Returns a negative errno. */
 int probes_attach_hot(const struct uprobe_file *file, pid_t pid, struct attachments *to);
 
-/* Attaches everything but the hot functions. They count nothing until control->armed is set. */
+/* Attaches the probes on waits and the scheduler hooks, which count once control->armed is set. */
 int probes_attach(struct probes *probes, struct error *error);
-
-/* The hooks that only holders need. */
-void probes_detach_detail(struct probes *probes);
-int probes_attach_detail(struct probes *probes, struct error *error);
 
 /* Returns once every program that was running has finished. */
 void probes_synchronize(const struct probes *probes);

@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: MIT
-/* Puts the tracer's parts together, in the order that attaching and reading require. */
+/* The core of the tracer: it attaches, polls and cuts snapshots, and knows no source by name. */
 #include "pgstall/trace/tracer.h"
 
 #include <malloc.h>
 #include <math.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <x86intrin.h>
 
 #include "base/alloc.h"
 #include "base/util.h"
 #include "pgstall/model/groups.h"
-#include "pgstall/trace/activity.h"
 #include "pgstall/trace/cross_check.h"
-#include "pgstall/trace/meter.h"
-#include "pgstall/trace/sampler.h"
+#include "pgstall/trace/running.h"
+#include "pgstall/trace/waits.h"
 
 /* Often enough to name a short-lived backend's locks and to keep the maps from filling. */
 #define POLL_NS (250 * NS_PER_MS)
@@ -30,42 +30,32 @@
 /* The first listing shows who is busy, which the first sampling window needs to know. */
 #define FIRST_POLL_NS (50 * NS_PER_MS)
 
-/* PostgreSQL gives up after 1,000 sleeps, which takes a minute or two. */
-#define STUCK_NS (10 * NS_PER_S)
-#define STUCK_SLEEPS 500
-
 struct tracer {
-	const struct cluster *cluster;
-	struct server *server;
-	struct conditions conditions;
-	struct counters counters;
-	struct probes probes;
-	struct calibration calibration;
-	struct code_map code;
-	struct identities identities;
-	struct activity_sampler activity;
-	struct process_list process_list;
-	struct collector collector;
-	struct hot_thread hot;
-	struct sampler sampler;
+	struct trace trace;
+	struct running sources;
 	struct cost_meter meter;
 	struct guard guard;
 	enum guard_event guard_event;
-	bool sampling, by_class;
 
 	struct snapshot snapshot;
 	uint64_t began_ns;	   /* when that snapshot did */
 	struct process_list began; /* only its totals are valid */
-	uint64_t due_ns, polls, crash_restarts;
+	uint64_t due_ns, polls;
+	uint64_t lost[LOST_COUNT], crash_restarts; /* as far as snapshots have been told */
 };
 
-static void note_server(struct tracer *tracer)
+static void conditions_begin(struct trace *trace)
 {
-	struct conditions *conditions = &tracer->conditions;
+	struct conditions *conditions = &trace->conditions;
+	const struct tracer_options *options = &trace->options;
 
-	cluster_describe(tracer->cluster, conditions);
+	conditions->hot = options->hot;
+	conditions->waits = options->exact_waits ? WAITS_EXACT : WAITS_SLEEPS;
+	conditions->max_overhead = options->max_overhead;
+	conditions->by = options->by == BY_CLASS ? BY_LOCK : options->by;
+	cluster_describe(trace->cluster, conditions);
 	for (int check = 0; check < CHECK_COUNT; check++) {
-		const struct check_result *result = server_check(tracer->server, check);
+		const struct check_result *result = server_check(trace->server, check);
 		char reason[sizeof(conditions->unavailable->reason)];
 
 		snprintf(reason, sizeof(reason), "%s: %s", result->what, result->problem);
@@ -75,7 +65,7 @@ static void note_server(struct tracer *tracer)
 }
 
 struct loading {
-	struct tracer *tracer;
+	struct trace *trace;
 	struct error *error;
 	int result;
 };
@@ -85,59 +75,59 @@ static void *loading_run(void *argument)
 	struct loading *loading = argument;
 
 	loading->result =
-		probes_load(&loading->tracer->probes, &loading->tracer->counters, loading->error);
+		probes_load(&loading->trace->probes, &loading->trace->counters, loading->error);
 	return NULL;
 }
 
 /* The verifier and the analysis of critical sections are most of an attach, so they overlap. */
-static int tracer_load(struct tracer *tracer, struct error *error)
+static int programs_load(struct trace *trace, struct error *error)
 {
-	struct loading loading = { .tracer = tracer, .error = error };
+	struct loading loading = { .trace = trace, .error = error };
 	pthread_t thread;
 	bool threaded = !pthread_create(&thread, NULL, loading_run, &loading);
 
-	code_map_open(&tracer->code, &tracer->probes, tracer->server, &tracer->conditions);
+	code_map_open(&trace->code, &trace->probes, trace->server, &trace->conditions);
 	if (threaded)
 		pthread_join(thread, NULL);
 	else
 		loading_run(&loading);
-	return loading.result ? -1 : code_map_publish(&tracer->code, error);
+	return loading.result ? -1 : code_map_publish(&trace->code, error);
 }
 
-static int tracer_attach(struct tracer *tracer, const struct tracer_options *options,
-			 struct error *error)
+static int tracer_attach(struct tracer *tracer, struct error *error)
 {
-	struct probes *probes = &tracer->probes;
+	struct trace *trace = &tracer->trace;
+	struct probes *probes = &trace->probes;
 
-	if (counters_open(&tracer->counters, options->events, &tracer->conditions, error) ||
-	    probes_open(probes, tracer->cluster, tracer->server, &tracer->conditions, error) ||
-	    calibration_plan(&tracer->calibration, probes, error))
+	trace->server = server_open(trace->cluster, error);
+	if (!trace->server)
 		return -1;
-	identities_plan(&tracer->identities, probes, tracer->server, options->identities,
-			&tracer->conditions);
-	if (tracer_load(tracer, error) || probes_attach(probes, error) ||
-	    calibration_run(&tracer->calibration, probes, error) ||
-	    process_list_open(&tracer->process_list, probes, tracer->server, error))
+	conditions_begin(trace);
+	if (counters_open(&trace->counters, trace->options.events, &trace->conditions, error) ||
+	    probes_open(probes, trace->cluster, trace->server, error) ||
+	    running_probe(&tracer->sources, trace, error) ||
+	    calibration_plan(&trace->calibration, probes, error))
 		return -1;
-	code_map_follow(&tracer->code, &tracer->process_list);
-	probes->control->floor_ns = tracer->conditions.floor_ns = tracer->calibration.floor_ns;
-	if (probes->server.hot_entries.count &&
-	    hot_start(&tracer->hot, probes, tracer->server, options->hot, error))
+	identities_plan(&trace->identities, probes, trace->server, trace->options.identities,
+			&trace->conditions);
+	if (programs_load(trace, error) || probes_attach(probes, error) ||
+	    calibration_run(&trace->calibration, probes, error) ||
+	    process_list_open(&trace->process_list, probes, trace->server, error))
 		return -1;
-	return process_list_read(&tracer->process_list, probes, error)
-		       ? -1
-		       : process_list_adopt(&tracer->process_list, error);
+	code_map_follow(&trace->code, &trace->process_list);
+	probes->control->floor_ns = trace->conditions.floor_ns = trace->calibration.floor_ns;
+	return running_start(&tracer->sources, error);
 }
 
 static void snapshot_begin(struct tracer *tracer, uint64_t began_ns)
 {
 	tracer->snapshot = (struct snapshot){
-		.conditions = tracer->conditions,
+		.conditions = tracer->trace.conditions,
 		.overhead.level = tracer->guard.level,
 		.start_ns = clock_ns(CLOCK_REALTIME) - (clock_ns(CLOCK_MONOTONIC) - began_ns),
 	};
 	tracer->began_ns = began_ns;
-	tracer->began = tracer->process_list;
+	tracer->began = tracer->trace.process_list;
 }
 
 struct clock_pair {
@@ -166,44 +156,31 @@ struct tracer *tracer_open(const struct cluster *cluster, const struct tracer_op
 {
 	struct tracer *tracer = xcalloc(1, sizeof(*tracer));
 	struct clock_pair first = clock_pair_read(), last;
+	struct trace *trace = &tracer->trace;
 
-	tracer->cluster = cluster;
-	tracer->conditions.hot = options->hot;
-	tracer->conditions.waits = options->exact_waits ? WAITS_EXACT : WAITS_SLEEPS;
-	tracer->conditions.max_overhead = options->max_overhead;
-	tracer->conditions.by = options->by == BY_CLASS ? BY_LOCK : options->by;
-	tracer->by_class = options->by == BY_CLASS;
-	tracer->server = server_open(cluster, error);
-	if (tracer->server)
-		note_server(tracer);
-	if (!tracer->server || tracer_attach(tracer, options, error)) {
+	trace->cluster = cluster;
+	trace->options = *options;
+	if (tracer_attach(tracer, error)) {
 		tracer_close(tracer);
 		return NULL;
 	}
 	last = clock_pair_read();
-	__atomic_store_n(&tracer->probes.control->armed, true, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&trace->probes.control->armed, true, __ATOMIC_SEQ_CST);
 
-	tracer->conditions.tsc_per_ns =
+	trace->conditions.tsc_per_ns =
 		(double)(last.tsc - first.tsc) / (double)(last.ns - first.ns);
-	tracer->collector = (struct collector){ .probes = &tracer->probes,
-						.server = tracer->server,
-						.calibration = &tracer->calibration,
-						.code = &tracer->code,
-						.identities = &tracer->identities };
-	tracer->sampling = tracer->hot.started && options->hot == HOT_SAMPLED;
-	sampler_init(&tracer->sampler, &tracer->hot, &tracer->collector, &tracer->process_list);
-	activity_open(&tracer->activity, tracer->server);
-	guard_init(&tracer->guard, options->max_overhead, tracer->hot.started);
+	guard_init(&tracer->guard, options->max_overhead,
+		   running_drops_at(&tracer->sources, GUARD_NO_HOT));
 	snapshot_begin(tracer, last.ns);
 	/* Those who sleep already are found now, since the scheduler shows every later sleep. */
-	if (process_list_find_sleepers(&tracer->process_list, error)) {
+	if (process_list_find_sleepers(&trace->process_list, error)) {
 		tracer_close(tracer);
 		return NULL;
 	}
 	tracer->due_ns = last.ns + FIRST_POLL_NS;
 	/* Analysis and loading used far more memory than tracing does. */
 	malloc_trim(0);
-	meter_reset(&tracer->meter, &tracer->probes, &tracer->process_list);
+	meter_reset(&tracer->meter, &trace->probes, &trace->process_list);
 	return tracer;
 }
 
@@ -212,106 +189,115 @@ uint64_t tracer_due_ns(const struct tracer *tracer)
 	return tracer->due_ns;
 }
 
-static void detail_drop(struct tracer *tracer)
-{
-	__atomic_store_n(&tracer->probes.control->detail_since, NO_DETAIL, __ATOMIC_SEQ_CST);
-	__atomic_store_n(&tracer->probes.control->holders_ignored, true, __ATOMIC_SEQ_CST);
-	probes_detach_detail(&tracer->probes);
-}
-
-/* No wait is examined until those who left their CPUs with a lock meanwhile have been found. */
-static int detail_restore(struct tracer *tracer, struct error *error)
-{
-	if (probes_attach_detail(&tracer->probes, error))
-		return -1;
-	__atomic_store_n(&tracer->probes.control->holders_ignored, false, __ATOMIC_SEQ_CST);
-	if (process_list_adopt(&tracer->process_list, error))
-		return -1;
-	__atomic_store_n(&tracer->probes.control->detail_since, clock_ns(CLOCK_MONOTONIC),
-			 __ATOMIC_SEQ_CST);
-	return 0;
-}
-
 static uint64_t poll_period_ns(const struct tracer *tracer, const struct guard_sample *sample)
 {
 	double cpus = (double)sample->base_ns / (double)MAX(sample->elapsed_ns, 1);
-	double stretch = (double)tracer->process_list.count / (PROCESSES_PER_CPU * fmax(cpus, 1));
+	double stretch =
+		(double)tracer->trace.process_list.count / (PROCESSES_PER_CPU * fmax(cpus, 1));
 
 	if (tracer->guard.budget <= 0)
 		return POLL_NS;
 	return (uint64_t)(POLL_NS * fmin(fmax(stretch, 1), MOST_POLL_STRETCH));
 }
 
-/* Adds what the last `elapsed_ns` cost to the snapshot and, unless `last`, acts on it. */
-static int tracer_account(struct tracer *tracer, uint64_t elapsed_ns, bool last,
+/* Adds what the last `elapsed_ns` cost to the snapshot, and returns that in the guard's terms. */
+static struct guard_sample tracer_account(struct tracer *tracer, uint64_t elapsed_ns)
+{
+	const struct guard *guard = &tracer->guard;
+	struct meter_growth growth[METER_COUNT];
+	struct trace *trace = &tracer->trace;
+	struct overhead step = meter_read(&tracer->meter, &trace->probes, &trace->calibration,
+					  &trace->process_list, elapsed_ns, growth);
+	struct guard_sample sample;
+
+	running_cost(&tracer->sources, growth, &step);
+	sample = meter_sum(&tracer->meter, growth, elapsed_ns, &step);
+	step.level = guard->level;
+	step.hot_off_ns = guard->has_hot && guard->level >= GUARD_NO_HOT ? elapsed_ns : 0;
+	step.detail_off_ns = guard->level >= GUARD_NO_DETAIL ? elapsed_ns : 0;
+	overhead_add(&tracer->snapshot.overhead, &step);
+	return sample;
+}
+
+/* Lets the guard act on the cost of a poll, and gets ready for the next. */
+static int tracer_advance(struct tracer *tracer, const struct guard_sample *sample,
 			  struct error *error)
 {
-	struct overhead *overhead = &tracer->snapshot.overhead;
-	struct guard *guard = &tracer->guard;
-	bool had_detail = guard->level < GUARD_NO_DETAIL;
-	struct guard_sample sample =
-		meter_read(&tracer->meter, &tracer->probes, &tracer->calibration,
-			   &tracer->process_list, elapsed_ns, overhead);
-
-	overhead->hot_off_ns += guard->has_hot && guard->level >= GUARD_NO_HOT ? elapsed_ns : 0;
-	overhead->detail_off_ns += had_detail ? 0 : elapsed_ns;
-	if (last)
-		return 0;
 	tracer->due_ns =
-		tracer->began_ns + tracer->snapshot.length_ns + poll_period_ns(tracer, &sample);
-	tracer->guard_event = guard_step(guard, &sample);
-	overhead->level = guard->level;
-	tracer->sampler.paused = guard->level >= GUARD_NO_HOT;
-	hot_pause(&tracer->hot, guard->level >= GUARD_NO_HOT);
-	if (had_detail && guard->level == GUARD_NO_DETAIL)
-		detail_drop(tracer);
-	return !had_detail && guard->level < GUARD_NO_DETAIL ? detail_restore(tracer, error) : 0;
+		tracer->began_ns + tracer->snapshot.length_ns + poll_period_ns(tracer, sample);
+	tracer->guard_event = guard_step(&tracer->guard, sample);
+	tracer->snapshot.overhead.level = tracer->guard.level;
+	if (running_set_level(&tracer->sources, tracer->guard.level, error))
+		return -1;
+	return running_advance(&tracer->sources, error);
+}
+
+/* Starts a new epoch and takes everything of the old one. Returns when that ended. */
+static uint64_t tracer_collect(struct tracer *tracer)
+{
+	struct probes *probes = &tracer->trace.probes;
+	struct epoch epoch = { .number = probes->control->epoch, .snapshot = &tracer->snapshot };
+	uint64_t ended_ns;
+
+	__atomic_store_n(&probes->control->epoch, (epoch.number + 1) % EPOCHS, __ATOMIC_SEQ_CST);
+	ended_ns = clock_ns(CLOCK_MONOTONIC);
+	probes_synchronize(probes);
+	waits_collect(&tracer->trace, &epoch);
+	running_collect(&tracer->sources, &epoch);
+	waits_release(&epoch);
+	for (int i = 0; i < LOST_COUNT; i++) {
+		uint64_t total =
+			__atomic_load_n(&probes->bpf->bss->totals.lost[i], __ATOMIC_RELAXED);
+
+		tracer->snapshot.lost[i] += total - tracer->lost[i];
+		tracer->lost[i] = total;
+	}
+	return ended_ns;
+}
+
+static int tracer_list_processes(struct tracer *tracer, struct error *error)
+{
+	struct process_list *now = &tracer->trace.process_list;
+	struct snapshot *snapshot = &tracer->snapshot;
+
+	if (process_list_read(now, &tracer->trace.probes, error))
+		return -1;
+	process_list_classify(now, &tracer->trace.probes, tracer->trace.server);
+	snapshot->backend_ns = now->backend_ns - tracer->began.backend_ns;
+	snapshot->activity.cpu_ns = now->backend_cpu_ns - tracer->began.backend_cpu_ns;
+	snapshot->activity.runqueue_ns =
+		now->backend_runqueue_ns - tracer->began.backend_runqueue_ns;
+	return 0;
 }
 
 /* Brings the snapshot up to now. */
 static int tracer_gather(struct tracer *tracer, bool last, struct error *error)
 {
+	struct server *server = tracer->trace.server;
 	struct snapshot *snapshot = &tracer->snapshot;
-	uint64_t now = 0, earlier_ns = snapshot->length_ns;
+	uint64_t disarmed_ns = 0, earlier_ns = snapshot->length_ns;
+	struct guard_sample sample;
 
 	if (last) {
-		__atomic_store_n(&tracer->probes.control->armed, false, __ATOMIC_SEQ_CST);
-		now = clock_ns(CLOCK_MONOTONIC);
-	} else if (code_map_follow(&tracer->code, &tracer->process_list) &&
-		   process_list_adopt(&tracer->process_list, error)) {
-		return -1;
+		__atomic_store_n(&tracer->trace.probes.control->armed, false, __ATOMIC_SEQ_CST);
+		disarmed_ns = clock_ns(CLOCK_MONOTONIC);
 	}
-	if (process_list_read(&tracer->process_list, &tracer->probes, error))
+	if (tracer_list_processes(tracer, error))
 		return -1;
-	process_list_classify(&tracer->process_list, &tracer->probes, tracer->server);
-	activity_sample(&tracer->activity, &tracer->process_list, &snapshot->activity);
-	snapshot->lost[LOST_IMPOSSIBLE_VALUES] += tracer->activity.impossible;
-	tracer->activity.impossible = 0;
-	snapshot->backend_ns = tracer->process_list.backend_ns - tracer->began.backend_ns;
-	snapshot->activity.cpu_ns =
-		tracer->process_list.backend_cpu_ns - tracer->began.backend_cpu_ns;
-	snapshot->activity.runqueue_ns =
-		tracer->process_list.backend_runqueue_ns - tracer->began.backend_runqueue_ns;
-	snapshot->length_ns = collect_epoch(&tracer->collector, snapshot) - tracer->began_ns;
+	running_sample(&tracer->sources, snapshot);
+	snapshot->length_ns = tracer_collect(tracer) - tracer->began_ns;
 	if (last) {
-		snapshot->length_ns = now - tracer->began_ns;
+		snapshot->length_ns = disarmed_ns - tracer->began_ns;
 		/* A probe that was running as we disarmed may have added to the new epoch. */
-		collect_epoch(&tracer->collector, snapshot);
+		tracer_collect(tracer);
 	}
-	if (tracer->sampling)
-		sampler_collect(&tracer->sampler, &tracer->process_list, snapshot);
-	snapshot->lost[LOST_HOT_WINDOWS] += atomic_exchange(&tracer->hot.failures, 0);
 	snapshot_trim(snapshot);
 	if (tracer->polls++ % POLLS_PER_REFRESH == 0 || last)
-		server_refresh(tracer->server);
-	snapshot->crash_restarts += server_crash_restarts(tracer->server) - tracer->crash_restarts;
-	tracer->crash_restarts = server_crash_restarts(tracer->server);
-	if (tracer_account(tracer, snapshot->length_ns - MIN(earlier_ns, snapshot->length_ns), last,
-			   error))
-		return -1;
-	if (tracer->sampling && !last)
-		sampler_advance(&tracer->sampler, &tracer->process_list);
-	return 0;
+		server_refresh(server);
+	snapshot->crash_restarts += server_crash_restarts(server) - tracer->crash_restarts;
+	tracer->crash_restarts = server_crash_restarts(server);
+	sample = tracer_account(tracer, snapshot->length_ns - MIN(earlier_ns, snapshot->length_ns));
+	return last ? 0 : tracer_advance(tracer, &sample, error);
 }
 
 int tracer_poll(struct tracer *tracer, struct error *error)
@@ -327,24 +313,17 @@ const struct snapshot *tracer_peek(const struct tracer *tracer)
 int tracer_snapshot(struct tracer *tracer, bool last, struct snapshot *snapshot,
 		    struct error *error)
 {
-	struct pollfd exit_watch = { .fd = tracer->cluster->pidfd, .events = POLLIN };
+	struct pollfd exit_watch = { .fd = tracer->trace.cluster->pidfd, .events = POLLIN };
 
 	if (tracer_gather(tracer, last, error))
 		return -1;
-	if (last) {
-		hot_stop(&tracer->hot);
-		if (tracer->sampling)
-			sampler_collect(&tracer->sampler, &tracer->process_list, &tracer->snapshot);
-	}
 	*snapshot = tracer->snapshot;
 	snapshot_begin(tracer, tracer->began_ns + snapshot->length_ns);
-	collect_open_waits(&tracer->collector, &tracer->process_list, snapshot);
-	if (tracer->sampling)
-		sampler_finish(&tracer->sampler, snapshot);
-	snapshot->lost[LOST_HOT_WINDOWS] += calls_have_gaps(snapshot);
+	waits_add_open(&tracer->trace, snapshot);
+	running_finish(&tracer->sources, last, snapshot);
 	snapshot->server_exited = poll(&exit_watch, 1, 0) > 0;
 	snapshot_finish(snapshot);
-	if (tracer->by_class) {
+	if (tracer->trace.options.by == BY_CLASS) {
 		struct snapshot by_lock = *snapshot;
 
 		snapshot_regroup(&by_lock, BY_CLASS, snapshot);
@@ -355,21 +334,7 @@ int tracer_snapshot(struct tracer *tracer, bool last, struct snapshot *snapshot,
 
 bool tracer_stuck_wait(struct tracer *tracer, struct open_wait *wait)
 {
-	const struct process_entry *worst = NULL;
-
-	for (size_t i = 0; i < tracer->process_list.count; i++) {
-		const struct process_entry *entry = &tracer->process_list.processes[i].now;
-
-		if (entry->wait_ns && entry->wait.kind <= WAIT_SPIN_LOOP &&
-		    (entry->wait_ns >= STUCK_NS ||
-		     (entry->sleeps >= STUCK_SLEEPS && entry->wait_ns >= NS_PER_S)) &&
-		    (!worst || entry->wait_ns > worst->wait_ns))
-			worst = entry;
-	}
-	if (!worst)
-		return false;
-	collect_open_wait(&tracer->collector, worst, wait);
-	return true;
+	return waits_find_stuck(&tracer->trace, wait);
 }
 
 enum guard_event tracer_guard_event(struct tracer *tracer, const struct guard **guard)
@@ -383,37 +348,36 @@ enum guard_event tracer_guard_event(struct tracer *tracer, const struct guard **
 
 int tracer_cross_check(struct tracer *tracer, struct cross_check *result, struct error *error)
 {
-	return cross_check_run(&tracer->process_list, &tracer->probes, tracer->server, result,
-			       error);
+	return cross_check_run(&tracer->trace.process_list, &tracer->trace.probes,
+			       tracer->trace.server, result, error);
 }
 
 const char *tracer_exact_waits_problem(const struct tracer *tracer)
 {
-	return tracer->probes.plan.sleep_problem;
+	return tracer->trace.probes.plan.sleep_problem;
 }
 
 const struct server *tracer_server(const struct tracer *tracer)
 {
-	return tracer->server;
+	return tracer->trace.server;
 }
 
 bool tracer_coverage(const struct tracer *tracer, size_t index, struct section_coverage *coverage)
 {
-	return code_map_coverage(&tracer->code, index, coverage);
+	return code_map_coverage(&tracer->trace.code, index, coverage);
 }
 
 void tracer_close(struct tracer *tracer)
 {
-	hot_stop(&tracer->hot);
+	running_stop(&tracer->sources);
 	snapshot_clear(&tracer->snapshot);
-	process_list_close(&tracer->process_list);
-	activity_close(&tracer->activity);
-	identities_close(&tracer->identities);
-	code_map_close(&tracer->code);
-	probes_close(&tracer->probes);
-	calibration_close(&tracer->calibration);
-	counters_close(&tracer->counters);
-	if (tracer->server)
-		server_close(tracer->server);
+	process_list_close(&tracer->trace.process_list);
+	identities_close(&tracer->trace.identities);
+	code_map_close(&tracer->trace.code);
+	probes_close(&tracer->trace.probes);
+	calibration_close(&tracer->trace.calibration);
+	counters_close(&tracer->trace.counters);
+	if (tracer->trace.server)
+		server_close(tracer->trace.server);
 	free(tracer);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The arithmetic of sampling: whom to sample, and what a window stands for. */
-#ifndef TRACE_ESTIMATE_H
-#define TRACE_ESTIMATE_H
+#ifndef TRACE_SOURCES_HOT_ESTIMATE_H
+#define TRACE_SOURCES_HOT_ESTIMATE_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* Decides when to sample the hot functions, and scales what each window saw. */
-#ifndef TRACE_SAMPLER_H
-#define TRACE_SAMPLER_H
+#ifndef TRACE_SOURCES_HOT_SAMPLER_H
+#define TRACE_SOURCES_HOT_SAMPLER_H
 
-#include "pgstall/trace/process_list.h"
-#include "pgstall/trace/collect.h"
-#include "pgstall/trace/hot.h"
+#include "pgstall/trace/source.h"
+#include "pgstall/trace/sources/hot/thread.h"
 
 struct sampler {
 	struct hot_thread *hot;
-	struct collector *collector;
+	struct trace *trace;
 	double credit_ns; /* the CPU time that sampling may still spend */
 	uint64_t target_cpu_ns, least_target_ns;
 	uint64_t turn;
@@ -21,15 +20,13 @@ struct sampler {
 	double unsampled_ns, sampled_ns, unscalable_ns, paused_ns;
 };
 
-void sampler_init(struct sampler *sampler, struct hot_thread *hot, struct collector *collector,
-		  const struct process_list *process_list);
+void sampler_init(struct sampler *sampler, struct hot_thread *hot, struct trace *trace);
 
 /* After each reading of the process list: takes a finished window into the snapshot. */
-void sampler_collect(struct sampler *sampler, const struct process_list *process_list,
-		     struct snapshot *snapshot);
+void sampler_collect(struct sampler *sampler, struct snapshot *snapshot);
 
 /* Then opens the next window, if there is none and the budget allows. */
-void sampler_advance(struct sampler *sampler, const struct process_list *process_list);
+void sampler_advance(struct sampler *sampler);
 
 /* Stretches the estimates over the whole snapshot, and starts afresh. */
 void sampler_finish(struct sampler *sampler, struct snapshot *snapshot);

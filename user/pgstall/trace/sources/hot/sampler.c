@@ -3,12 +3,13 @@
  * Backends are drawn in proportion to their CPU time. Each gives a rate of calls for each second of
  * unprobed CPU time, which then stands for the server's CPU time since the window before.
  */
-#include "pgstall/trace/sampler.h"
+#include "pgstall/trace/sources/hot/sampler.h"
 
 #include <math.h>
 
 #include "base/alloc.h"
 #include "base/util.h"
+#include "pgstall/trace/sources/hot/calls.h"
 
 /* What sampling may cost, as a share of the server's CPU time, or of one CPU if that is more. */
 #define BUDGET 0.004
@@ -28,16 +29,15 @@
 /* Windows that cannot be scaled are those with the most calls, so few may be left out. */
 #define MOST_UNSCALABLE 0.2
 
-void sampler_init(struct sampler *sampler, struct hot_thread *hot, struct collector *collector,
-		  const struct process_list *process_list)
+void sampler_init(struct sampler *sampler, struct hot_thread *hot, struct trace *trace)
 {
 	*sampler = (struct sampler){ .hot = hot,
-				     .collector = collector,
+				     .trace = trace,
 				     .credit_ns = MOST_CREDIT_NS,
 				     .target_cpu_ns = SHORTEST_TARGET_NS,
 				     .least_target_ns = SHORTEST_TARGET_NS,
 				     .last_ns = clock_ns(CLOCK_MONOTONIC),
-				     .last_cpu_ns = process_list->cpu_ns };
+				     .last_cpu_ns = trace->process_list.cpu_ns };
 }
 
 static bool sample_ran(const struct sample *sample)
@@ -66,7 +66,7 @@ static void window_collect(struct sampler *sampler, struct window *window,
 		ran += sample_ran(&window->samples[i]) ? window->samples[i].draws : 0;
 	for (size_t i = 0; i < window->count; i++) {
 		const struct sample *sample = &window->samples[i];
-		double probe_ns = collect_probe_cost(sampler->collector, EPOCHS + i);
+		double probe_ns = calls_probe_cost(sampler->trace, EPOCHS + i);
 		double unprobed_ns = 0, weight = ran ? period_ns * sample->draws / (double)ran : 0;
 
 		probe_total += probe_ns;
@@ -84,7 +84,7 @@ static void window_collect(struct sampler *sampler, struct window *window,
 			cpu_total += (double)sample->during.cpu_ns;
 			sampler->unsampled_ns = carried_ns;
 		}
-		collect_calls(sampler->collector, EPOCHS + i,
+		calls_collect(sampler->trace, EPOCHS + i,
 			      unprobed_ns > 0 ? weight / unprobed_ns : 0, snapshot);
 	}
 	sampler->credit_ns -= (double)window->own_cpu_ns + probe_total;
@@ -98,9 +98,9 @@ static void window_collect(struct sampler *sampler, struct window *window,
 		MAX(sampler->least_target_ns - sampler->least_target_ns / 16, SHORTEST_TARGET_NS);
 }
 
-void sampler_collect(struct sampler *sampler, const struct process_list *process_list,
-		     struct snapshot *snapshot)
+void sampler_collect(struct sampler *sampler, struct snapshot *snapshot)
 {
+	const struct process_list *process_list = &sampler->trace->process_list;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC),
 		 cpu_ns = process_list->cpu_ns - sampler->last_cpu_ns;
 
@@ -121,8 +121,9 @@ void sampler_collect(struct sampler *sampler, const struct process_list *process
 	}
 }
 
-void sampler_advance(struct sampler *sampler, const struct process_list *process_list)
+void sampler_advance(struct sampler *sampler)
 {
+	const struct process_list *process_list = &sampler->trace->process_list;
 	struct window *window = &sampler->hot->window;
 	size_t draws = (size_t)fmin(ceil(sampler->busy_cpus), WINDOW_BACKENDS);
 	uint64_t *weights;
@@ -149,7 +150,7 @@ void sampler_advance(struct sampler *sampler, const struct process_list *process
 	}
 	free(weights);
 	if (window->count)
-		hot_open_window(sampler->hot);
+		hot_thread_open_window(sampler->hot);
 }
 
 void sampler_finish(struct sampler *sampler, struct snapshot *snapshot)

@@ -3,7 +3,7 @@
  * Probes slow a backend severalfold, so calls for each second of a window mean little. Its own
  * count of transactions or of buffers is a clock that the probes do not disturb.
  */
-#include "pgstall/trace/estimate.h"
+#include "pgstall/trace/sources/hot/estimate.h"
 
 #include <math.h>
 

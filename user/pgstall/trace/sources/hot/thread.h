@@ -3,13 +3,13 @@
  * The thread that attaches and detaches the hot-function probes. It is the only one to do so, and
  * needs nothing from the others to finish a window, so a stuck report leaves none attached.
  */
-#ifndef TRACE_HOT_H
-#define TRACE_HOT_H
+#ifndef TRACE_SOURCES_HOT_THREAD_H
+#define TRACE_SOURCES_HOT_THREAD_H
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "pgstall/trace/estimate.h"
+#include "pgstall/trace/sources/hot/estimate.h"
 #include "pgstall/trace/probes.h"
 
 /* One backend of a sampling window. Its rows have the epoch EPOCHS + its index. */
@@ -49,16 +49,16 @@ struct hot_thread {
 };
 
 /* Call it before any other thread starts: from then on it alone takes Ctrl-Z. */
-int hot_start(struct hot_thread *hot, struct probes *probes, const struct server *server,
-	      enum hot_mode mode, struct error *error);
+int hot_thread_start(struct hot_thread *hot, struct probes *probes, const struct server *server,
+		     enum hot_mode mode, struct error *error);
 
 /* Runs hot->window, which the caller has filled in. */
-void hot_open_window(struct hot_thread *hot);
+void hot_thread_open_window(struct hot_thread *hot);
 
 /* Takes the probes of --hot exact off, or puts them back. It does not wait for that. */
-void hot_pause(struct hot_thread *hot, bool paused);
+void hot_thread_pause(struct hot_thread *hot, bool paused);
 
 /* Ends any window early. No hot probe is attached when it returns. */
-void hot_stop(struct hot_thread *hot);
+void hot_thread_stop(struct hot_thread *hot);
 
 #endif

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Runs sampling windows, and takes every hot probe off before the process is suspended. */
-#include "pgstall/trace/hot.h"
+#include "pgstall/trace/sources/hot/thread.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -19,7 +19,7 @@
 #define LONGEST_WINDOW_MS 200
 #define LONGEST_STEP_MS 20
 
-/* A backend's clocks at one moment. */
+/* A backend's clocks, read together. */
 struct reading {
 	uint64_t cpu_ns;
 	struct backend_progress progress;
@@ -60,9 +60,9 @@ static bool cpu_read(const struct hot_thread *hot, int pidfd, uint64_t *cpu_ns)
 	return true;
 }
 
-/* Reads a backend's clocks, and at the same moment sets which backend the probes count. */
-static bool identity_and_page_read(struct hot_thread *hot, size_t index, int pidfd, bool counted,
-				   struct reading *reading)
+/* Reads a backend's clocks, and with that starts or stops the probes' counting of its calls. */
+static bool backend_read(struct hot_thread *hot, size_t index, int pidfd, bool counted,
+			 struct reading *reading)
 {
 	pid_t pid = hot->window.samples[index].pid;
 	uint64_t after = 0;
@@ -71,7 +71,7 @@ static bool identity_and_page_read(struct hot_thread *hot, size_t index, int pid
 	if (!server_read_progress(hot->server, pid, &reading->progress))
 		reading->progress = (struct backend_progress){ 0 };
 	__atomic_store_n(&hot->probes->control->window[index], counted ? pid : 0, __ATOMIC_SEQ_CST);
-	/* If we were preempted just then, the three do not belong together. */
+	/* If we were preempted between these steps, the clocks do not fit the calls. */
 	return alive && cpu_read(hot, pidfd, &after) &&
 	       (int64_t)(after - reading->cpu_ns) < (int64_t)(hot->window.target_cpu_ns / 10);
 }
@@ -128,22 +128,22 @@ static void window_probe(struct hot_thread *hot, struct sampled_backend *backend
 		int result;
 
 		if (!sample->measured ||
-		    !identity_and_page_read(hot, i, backends[i].pidfd, false, &unprobed)) {
+		    !backend_read(hot, i, backends[i].pidfd, false, &unprobed)) {
 			sample->measured = false;
 			continue;
 		}
 		sample->before = effort_between(&backends[i].start, &unprobed);
 		result = probes_attach_hot(&hot->probes->server, sample->pid, &attachments);
 		hot->failures += result && result != -ESRCH;
-		sample->measured = !result && identity_and_page_read(hot, i, backends[i].pidfd,
-								     true, &backends[i].opened);
+		sample->measured = !result && backend_read(hot, i, backends[i].pidfd, true,
+							   &backends[i].opened);
 	}
 	window_wait(hot, backends);
 	for (size_t i = 0; i < window->count; i++) {
 		struct sample *sample = &window->samples[i];
 
-		sample->measured &= identity_and_page_read(hot, i, backends[i].pidfd, false,
-							   &backends[i].closed);
+		sample->measured &=
+			backend_read(hot, i, backends[i].pidfd, false, &backends[i].closed);
 		/* If the trace ended first, the window has too few calls for its time. */
 		sample->measured &= __atomic_load_n(&hot->probes->control->armed, __ATOMIC_SEQ_CST);
 		sample->during = effort_between(&backends[i].opened, &backends[i].closed);
@@ -160,8 +160,8 @@ static void window_run(struct hot_thread *hot)
 
 	for (size_t i = 0; i < window->count; i++) {
 		backends[i].pidfd = pidfd_open(window->samples[i].pid, 0);
-		window->samples[i].measured = identity_and_page_read(hot, i, backends[i].pidfd,
-								     false, &backends[i].start);
+		window->samples[i].measured =
+			backend_read(hot, i, backends[i].pidfd, false, &backends[i].start);
 	}
 	if (hot_sleep(hot, BASELINE_MS))
 		window_probe(hot, backends);
@@ -228,8 +228,8 @@ static void *hot_run(void *argument)
 	return NULL;
 }
 
-int hot_start(struct hot_thread *hot, struct probes *probes, const struct server *server,
-	      enum hot_mode mode, struct error *error)
+int hot_thread_start(struct hot_thread *hot, struct probes *probes, const struct server *server,
+		     enum hot_mode mode, struct error *error)
 {
 	sigset_t signals = suspend_signals();
 	int result = 0;
@@ -249,24 +249,24 @@ int hot_start(struct hot_thread *hot, struct probes *probes, const struct server
 	hot->started = !result;
 	if (!result)
 		return 0;
-	hot_stop(hot);
+	hot_thread_stop(hot);
 	return error_bpf(error, "attach the hot-function probes", result);
 }
 
-void hot_open_window(struct hot_thread *hot)
+void hot_thread_open_window(struct hot_thread *hot)
 {
 	hot->state = WINDOW_OPEN;
 	eventfd_write(hot->wake_fd, 1);
 }
 
-void hot_pause(struct hot_thread *hot, bool paused)
+void hot_thread_pause(struct hot_thread *hot, bool paused)
 {
 	if (hot->started && hot->probes->control->hot_exact &&
 	    atomic_exchange(&hot->paused, paused) != paused)
 		eventfd_write(hot->wake_fd, 1);
 }
 
-void hot_stop(struct hot_thread *hot)
+void hot_thread_stop(struct hot_thread *hot)
 {
 	sigset_t signals = suspend_signals();
 

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* Turns wait events into samples, and the server's running counters into differences. */
-#include "pgstall/trace/activity.h"
-
+/*
+ * What each backend is doing at each poll, and how the server's counters have grown. It reads the
+ * server's memory, and needs no probe and no login.
+ */
 #include "base/alloc.h"
 #include "base/util.h"
+#include "pgstall/server/activity.h"
+#include "pgstall/trace/source.h"
 
 /* A connection that has been silent this long is not part of the load. */
 #define IDLE_NS NS_PER_S
@@ -26,17 +29,32 @@ struct sampled_backend {
 	bool has_state, has_usage, usage_is_due;
 };
 
-void activity_open(struct activity_sampler *sampler, const struct server *server)
+struct activity_sampler {
+	struct activity_reader reader;
+	struct sampled_backend *backends; /* by pid */
+	size_t count;
+	size_t next_usage; /* whose turn it is to have its counters read */
+	struct statement_state statements;
+	bool has_statements;
+	uint64_t sampled_ns; /* since 1970 */
+	uint64_t impossible; /* readings that could not be true, since the last poll */
+};
+
+static int activity_start(struct trace *trace, void *state, struct error *error)
 {
-	*sampler = (struct activity_sampler){ .sampled_ns = clock_ns(CLOCK_REALTIME) };
-	activity_reader_open(&sampler->reader, server);
+	struct activity_sampler *sampler = state;
+
+	sampler->sampled_ns = clock_ns(CLOCK_REALTIME);
+	activity_reader_open(&sampler->reader, trace->server);
 	sampler->has_statements = activity_read_statements(&sampler->reader, &sampler->statements);
+	return 0;
 }
 
-void activity_close(struct activity_sampler *sampler)
+static void activity_stop(struct trace *trace, void *state)
 {
+	struct activity_sampler *sampler = state;
+
 	free(sampler->backends);
-	*sampler = (struct activity_sampler){ 0 };
 }
 
 static enum sleep_reason sleep_reason_of(const struct sampled_backend *backend, uint64_t now)
@@ -98,8 +116,7 @@ static void sample_backend(const struct activity_reader *reader, struct sampled_
 		activity->sleeps[reason]++;
 }
 
-/* Brings the sampled backends into line with the process list. Both are in the order of their pids.
- */
+/* Merges the process list into the sampled backends. Both are in the order of their pids. */
 static void sample_backends(struct activity_sampler *sampler,
 			    const struct process_list *process_list, struct activity *activity)
 {
@@ -243,13 +260,26 @@ static void sample_statements(struct activity_sampler *sampler, struct activity 
 	sampler->has_statements = true;
 }
 
-void activity_sample(struct activity_sampler *sampler, const struct process_list *process_list,
-		     struct activity *activity)
+static void activity_sample(struct trace *trace, void *state, struct snapshot *snapshot)
 {
+	const struct process_list *process_list = &trace->process_list;
+	struct activity *activity = &snapshot->activity;
+	struct activity_sampler *sampler = state;
+
 	activity->tallies[TALLY_POLLS]++;
 	sample_backends(sampler, process_list, activity);
 	sample_usages(sampler, activity->tallies);
 	sample_checkpoint(sampler, process_list, activity);
 	sample_statements(sampler, activity);
 	activity_read_settings(&sampler->reader, activity->gauges);
+	snapshot->lost[LOST_IMPOSSIBLE_VALUES] += sampler->impossible;
+	sampler->impossible = 0;
 }
+
+const struct source activity_source = {
+	.name = "activity",
+	.size = sizeof(struct activity_sampler),
+	.start = activity_start,
+	.sample = activity_sample,
+	.stop = activity_stop,
+};

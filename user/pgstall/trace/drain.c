@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: MIT
+/* Reads and deletes the rows of a map in batches. */
+#include "pgstall/trace/drain.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "base/alloc.h"
+
+#define BATCH 256
+
+void map_drain(const struct bpf_map *map, row_visitor *visit, void *context)
+{
+	size_t key_size = bpf_map__key_size(map), value_size = bpf_map__value_size(map);
+	char *keys = xcalloc(BATCH, key_size), *values = xcalloc(BATCH, value_size);
+	__u32 position = 0;
+	int result = 0;
+
+	/* The position is a bucket's number, which deleting behind it does not disturb. */
+	while (!result) {
+		__u32 count = BATCH, taken = 0;
+
+		result = bpf_map_lookup_batch(bpf_map__fd(map), &position, &position, keys, values,
+					      &count, NULL);
+		if (result && result != -ENOENT)
+			break;
+		for (size_t i = 0; i < count; i++)
+			if (visit(context, keys + i * key_size, values + i * value_size))
+				memmove(keys + taken++ * key_size, keys + i * key_size, key_size);
+		if (taken)
+			bpf_map_delete_batch(bpf_map__fd(map), keys, &taken, NULL);
+	}
+	free(keys);
+	free(values);
+}
+
+void counts_from_readings(struct count counts[COUNTER_COUNT],
+			  const struct counter_reading readings[COUNTER_COUNT])
+{
+	for (int i = 0; i < COUNTER_COUNT; i++)
+		counts[i] = (struct count){ .value = (double)readings[i].value,
+					    .enabled = (double)readings[i].enabled,
+					    .running = (double)readings[i].running };
+}
+
+struct page page_of(const struct buffer_tag *tag)
+{
+	/* An empty buffer's tag has no relation, and its other fields are not zeroes. */
+	if (!tag->relfilenode)
+		return (struct page){ 0 };
+	return (struct page){ tag->tablespace, tag->database, tag->relfilenode, tag->fork,
+			      tag->block };
+}
