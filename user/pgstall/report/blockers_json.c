@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Who blocks whom, as one line of JSON. */
 #include "pgstall/report/blockers.h"
-#include "base/alloc.h"
+#include "pgstall/model/json_build.h"
 #include "pgstall/report/json.h"
 #include "base/units.h"
 
@@ -12,31 +12,6 @@ static const char *const status_names[STATUS_COUNT] = {
 	[STATUS_FREE] = "free",	      [STATUS_CHANGING] = "changing hands",
 	[STATUS_UNKNOWN] = "unknown",
 };
-
-static json_t *made(json_t *value)
-{
-	if (!value)
-		out_of_memory();
-	return value;
-}
-
-static void push(json_t *array, json_t *value)
-{
-	if (json_array_append_new(array, value))
-		out_of_memory();
-}
-
-static json_t *extended(json_t *object, json_t *more)
-{
-	if (json_object_update_new(object, made(more)))
-		out_of_memory();
-	return object;
-}
-
-static json_t *number_if(bool known, json_int_t value)
-{
-	return known ? json_integer(value) : json_null();
-}
 
 static const char *unless_empty(const char *text)
 {
@@ -50,16 +25,15 @@ static json_t *json_of_backend(const struct blockers *blockers, const struct bac
 
 	while (backend->waits_for && blockers->locks[next] != backend->waits_for)
 		next++;
-	return made(json_pack("{si so ss so so so ss? ss? ss? so}", "pid", backend->task.pid,
-			      "inner_pid", number_if(backend->inner_pid, backend->inner_pid),
-			      "state", holder_state_names[backend->task.state], "query_id",
-			      number_if(who->query_id, (json_int_t)who->query_id), "database_oid",
-			      number_if(who->database, who->database), "user_oid",
-			      number_if(who->user, who->user), "backend_type",
-			      unless_empty(who->backend_type), "wait_event_type",
-			      backend->wait_type, "kernel_function",
-			      unless_empty(backend->kernel_function), "waits_for",
-			      number_if(backend->waits_for, (json_int_t)next)));
+	return json_checked(json_pack(
+		"{si so ss so so so ss? ss? ss? so}", "pid", backend->task.pid, "inner_pid",
+		json_of_pid(backend->inner_pid), "state", holder_state_names[backend->task.state],
+		"query_id", json_of_count_if(who->query_id, who->query_id), "database_oid",
+		json_of_count_if(who->database, who->database), "user_oid",
+		json_of_count_if(who->user, who->user), "backend_type",
+		unless_empty(who->backend_type), "wait_event_type", backend->wait_type,
+		"kernel_function", unless_empty(backend->kernel_function), "waits_for",
+		json_of_count_if(backend->waits_for, next)));
 }
 
 static json_t *json_of_lockers(const struct blockers *blockers, const struct contended_lock *lock,
@@ -71,12 +45,14 @@ static json_t *json_of_lockers(const struct blockers *blockers, const struct con
 	{
 		bool has_mode = lock->key.kind == LOCK_LWLOCK && locker->mode != MODE_UNKNOWN;
 
-		push(array,
-		     extended(json_of_backend(blockers, locker->backend),
-			      json_pack("{sb ss? so}", "inferred",
-					locker->inferred || locker->woken, "mode",
-					has_mode ? wait_mode_names[locker->mode] : NULL, "sleeps",
-					number_if(locker->sleeps >= 0, locker->sleeps))));
+		array_put(
+			array,
+			object_extend(
+				json_of_backend(blockers, locker->backend),
+				json_pack("{sb ss? so}", "inferred",
+					  locker->inferred || locker->woken, "mode",
+					  has_mode ? wait_mode_names[locker->mode] : NULL, "sleeps",
+					  json_of_count_if(locker->sleeps >= 0, locker->sleeps))));
 	}
 	return array;
 }
@@ -87,15 +63,16 @@ static json_t *json_of_contended_lock(const struct blockers *blockers,
 	json_t *chain = json_array();
 
 	for (size_t i = 0; i < lock->chain_length; i++)
-		push(chain, json_integer(lock->chain[i]->task.pid));
-	return extended(json_of_key(&blockers->context, &lock->key),
-			json_pack("{so ss so sI so so sb}", "partition",
-				  number_if(lock->key.partition >= 0, lock->key.partition),
-				  "status", status_names[lock->status], "holders",
-				  json_of_lockers(blockers, lock, &lock->holders), "unseen_holders",
-				  (json_int_t)lock->unseen_holders, "waiters",
-				  json_of_lockers(blockers, lock, &lock->waiters), "chain", chain,
-				  "deadlock", lock->deadlock));
+		array_put(chain, json_integer(lock->chain[i]->task.pid));
+	return object_extend(
+		json_of_key(&blockers->context, &lock->key),
+		json_pack("{so ss so sI so so sb}", "partition",
+			  json_of_count_if(lock->key.partition >= 0, lock->key.partition), "status",
+			  status_names[lock->status], "holders",
+			  json_of_lockers(blockers, lock, &lock->holders), "unseen_holders",
+			  (json_int_t)lock->unseen_holders, "waiters",
+			  json_of_lockers(blockers, lock, &lock->waiters), "chain", chain,
+			  "deadlock", lock->deadlock));
 }
 
 void blockers_write_json(FILE *out, const struct blockers *blockers)
@@ -104,23 +81,18 @@ void blockers_write_json(FILE *out, const struct blockers *blockers)
 	const struct conditions *conditions = &blockers->context.conditions;
 
 	for (size_t i = 0; i < blockers->lock_count; i++)
-		push(locks, json_of_contended_lock(blockers, blockers->locks[i]));
+		array_put(locks, json_of_contended_lock(blockers, blockers->locks[i]));
 	for (size_t i = 0; i < blockers->root_count; i++)
-		push(roots, extended(json_of_backend(blockers, blockers->roots[i]),
-				     json_pack("{sI}", "blocks",
-					       (json_int_t)blockers->roots[i]->blocked)));
+		array_put(roots, object_extend(json_of_backend(blockers, blockers->roots[i]),
+					       json_pack("{sI}", "blocks",
+							 (json_int_t)blockers->roots[i]->blocked)));
 	for (size_t i = 0; i < conditions->unavailable_count; i++)
-		push(lacks, json_pack("{ss ss}", "what", conditions->unavailable[i].what, "reason",
-				      conditions->unavailable[i].reason));
-	report = made(json_pack("{si ss s{si so ss} sI so so so}", "schema", SCHEMA, "time",
-				format_instant(blockers->time_ns).text, "server", "pid",
-				blockers->context.conditions.pid, "inner_pid",
-				number_if(blockers->context.conditions.inner_pid,
-					  blockers->context.conditions.inner_pid),
-				"version", blockers->context.conditions.version, "processes",
-				(json_int_t)blockers->backend_count, "locks", locks, "roots", roots,
-				"unavailable", lacks));
-	json_dumpf(report, out, JSON_STYLE);
-	fputc('\n', out);
-	json_decref(report);
+		array_put(lacks, json_pack("{ss ss}", "what", conditions->unavailable[i].what,
+					   "reason", conditions->unavailable[i].reason));
+	report = json_pack("{si ss s{si so ss} sI so so so}", "schema", SCHEMA, "time",
+			   format_instant(blockers->time_ns).text, "server", "pid", conditions->pid,
+			   "inner_pid", json_of_pid(conditions->inner_pid), "version",
+			   conditions->version, "processes", (json_int_t)blockers->backend_count,
+			   "locks", locks, "roots", roots, "unavailable", lacks);
+	json_write_line(out, report);
 }

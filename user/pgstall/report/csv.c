@@ -2,6 +2,7 @@
 /* A report as RFC 4180 CSV. It is the JSON report flattened, so the two cannot disagree. */
 #include "base/alloc.h"
 #include "base/util.h"
+#include "pgstall/model/json_build.h"
 #include "pgstall/report/json.h"
 #include "pgstall/report/output.h"
 
@@ -135,7 +136,7 @@ void output_csv(FILE *out, const struct snapshot *snapshot)
 	for_each_row(table, snapshot->tables) {
 		json_t *row = json_of_table(snapshot, table);
 
-		json_object_set_new(row, "kind", json_string("hash_table"));
+		object_set(row, "kind", json_string("hash_table"));
 		write_row(out, header, row);
 	}
 	for (int i = 0; i < LOST_COUNT; i++)

@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "pgstall/report/write_verdict.h"
 #include "pgstall/model/figures.h"
+#include "pgstall/model/json_build.h"
 #include "pgstall/model/labels.h"
 
 #define SCHEMA 1
@@ -19,53 +20,13 @@
 static const char *const counter_fields[COUNTER_COUNT] = { "cycles", "stalled_cycles",
 							   "event_count" };
 
-static void set(json_t *object, const char *key, json_t *value)
-{
-	if (json_object_set_new(object, key, value))
-		out_of_memory();
-}
-
-static void append(json_t *array, json_t *value)
-{
-	if (json_array_append_new(array, value))
-		out_of_memory();
-}
-
-static json_t *whole(double value)
-{
-	return isnan(value) ? json_null() : json_integer(llround(value));
-}
-
-static json_t *fraction(double value)
-{
-	return isnan(value) ? json_null() : json_real(round(value * 1e6) / 1e6);
-}
-
-static json_t *count(uint64_t value)
-{
-	return json_integer((json_int_t)value);
-}
-
-static json_t *pid_or_null(pid_t pid)
-{
-	return pid ? json_integer(pid) : json_null();
-}
-
-/* Names are clean already, but cutting a message to size can split a character. */
-static json_t *text(const char *string)
-{
-	json_t *value = string && string[0] ? json_string(string) : NULL;
-
-	return value ? value : json_null();
-}
-
 static void set_counters(json_t *object, const char *prefix, const struct cost_figures *cost)
 {
 	char key[64];
 
 	for (int i = 0; i < COUNTER_COUNT; i++) {
 		snprintf(key, sizeof(key), "%s%s", prefix, counter_fields[i]);
-		set(object, key, whole(cost->counters[i]));
+		object_set(object, key, json_of_whole(cost->counters[i]));
 	}
 }
 
@@ -78,7 +39,7 @@ static json_t *name_or_oid(const struct snapshot *snapshot, enum name_kind kind,
 {
 	const char *name = snapshot_name(snapshot, name_key_of(kind, oid));
 
-	return name ? text(name) : oid ? count(oid) : json_null();
+	return name ? json_of_text(name) : json_of_count_if(oid, oid);
 }
 
 /* Innermost first. */
@@ -100,23 +61,25 @@ static void set_who(json_t *object, const struct snapshot *snapshot, const struc
 {
 	switch (snapshot->conditions.by) {
 	case BY_QUERY:
-		set(object, "query_id", who->query_id ? count(who->query_id) : json_null());
-		set(object, "query",
-		    text(snapshot_name(snapshot, name_key_of(NAME_QUERY, who->query_id))));
+		object_set(object, "query_id", json_of_count_if(who->query_id, who->query_id));
+		object_set(object, "query",
+			   json_of_text(snapshot_name(snapshot,
+						      name_key_of(NAME_QUERY, who->query_id))));
 		break;
 	case BY_DATABASE:
-		set(object, "database", name_or_oid(snapshot, NAME_DATABASE, who->database));
-		set(object, "database_oid", who->database ? count(who->database) : json_null());
+		object_set(object, "database", name_or_oid(snapshot, NAME_DATABASE, who->database));
+		object_set(object, "database_oid", json_of_count_if(who->database, who->database));
 		break;
 	case BY_USER:
-		set(object, "user", name_or_oid(snapshot, NAME_USER, who->user));
-		set(object, "user_oid", who->user ? count(who->user) : json_null());
+		object_set(object, "user", name_or_oid(snapshot, NAME_USER, who->user));
+		object_set(object, "user_oid", json_of_count_if(who->user, who->user));
 		break;
 	case BY_BACKEND:
-		set(object, "backend_type", text(snapshot_text(snapshot, who->backend_type)));
+		object_set(object, "backend_type",
+			   json_of_text(snapshot_text(snapshot, who->backend_type)));
 		break;
 	case BY_CALLER:
-		set(object, "stack", json_of_stack(snapshot_text(snapshot, who->stack)));
+		object_set(object, "stack", json_of_stack(snapshot_text(snapshot, who->stack)));
 		break;
 	default:
 		break;
@@ -127,12 +90,13 @@ static json_t *json_of_page(const struct snapshot *snapshot, const struct page *
 {
 	if (!page->relfilenode)
 		return json_null();
-	return json_pack("{so so so so ss so so}", "tablespace", count(page->tablespace),
-			 "database", count(page->database), "database_name",
-			 text(snapshot_name(snapshot, name_key_of(NAME_DATABASE, page->database))),
-			 "relfilenode", count(page->relfilenode), "fork", fork_name(page->fork),
-			 "block", count(page->block), "relation",
-			 text(snapshot_name(snapshot, name_key_of_page(page))));
+	return json_pack(
+		"{so so so so ss so so}", "tablespace", json_of_count(page->tablespace), "database",
+		json_of_count(page->database), "database_name",
+		json_of_text(snapshot_name(snapshot, name_key_of(NAME_DATABASE, page->database))),
+		"relfilenode", json_of_count(page->relfilenode), "fork", fork_name(page->fork),
+		"block", json_of_count(page->block), "relation",
+		json_of_text(snapshot_name(snapshot, name_key_of_page(page))));
 }
 
 static json_t *json_of_tags(const struct snapshot *snapshot, const struct lock_row *row)
@@ -142,11 +106,12 @@ static json_t *json_of_tags(const struct snapshot *snapshot, const struct lock_r
 	for (size_t i = 0; i < row->tag_count; i++) {
 		const struct lock_tag *tag = &row->tags[i].tag;
 
-		append(array, json_pack("{so so so s[oooo]}", "type", text(tag->type), "object",
-					text(tag_object(snapshot, tag).text), "waits",
-					count(row->tags[i].waits), "fields", count(tag->fields[0]),
-					count(tag->fields[1]), count(tag->fields[2]),
-					count(tag->fields[3])));
+		array_put(array,
+			  json_pack("{so so so s[oooo]}", "type", json_of_text(tag->type), "object",
+				    json_of_text(tag_object(snapshot, tag).text), "waits",
+				    json_of_count(row->tags[i].waits), "fields",
+				    json_of_count(tag->fields[0]), json_of_count(tag->fields[1]),
+				    json_of_count(tag->fields[2]), json_of_count(tag->fields[3])));
 	}
 	return array;
 }
@@ -155,15 +120,15 @@ json_t *json_of_key(const struct snapshot *snapshot, const struct lock_key *key)
 {
 	json_t *object = json_object(), *site = json_null();
 
-	set(object, "kind", json_string(lock_kind_names[key->kind]));
-	set(object, "name", text(key->name));
-	set(object, "address", json_of_address(key->address));
+	object_set(object, "kind", json_string(lock_kind_names[key->kind]));
+	object_set(object, "name", json_of_text(key->name));
+	object_set(object, "address", json_of_address(key->address));
 	if (key->kind == LOCK_SPINLOCK)
-		site = json_pack("{so so so}", "function", text(key->function), "file",
-				 text(key->file), "line",
-				 key->line ? count(key->line) : json_null());
-	set(object, "site", site);
-	set(object, "page", json_of_page(snapshot, &key->page));
+		site = json_pack("{so so so}", "function", json_of_text(key->function), "file",
+				 json_of_text(key->file), "line",
+				 json_of_count_if(key->line, key->line));
+	object_set(object, "site", site);
+	object_set(object, "page", json_of_page(snapshot, &key->page));
 	set_who(object, snapshot, &key->waiter);
 	return object;
 }
@@ -174,8 +139,9 @@ static json_t *json_of_histogram(const struct lock_row *row)
 
 	for (unsigned int i = 0; row->buckets && i < HISTOGRAM_BUCKETS; i++)
 		if (row->buckets[i])
-			append(array, json_pack("{so so}", "le_ns", count(histogram_edge(i)),
-						"count", count(row->buckets[i])));
+			array_put(array,
+				  json_pack("{so so}", "le_ns", json_of_count(histogram_edge(i)),
+					    "count", json_of_count(row->buckets[i])));
 	return array;
 }
 
@@ -187,12 +153,12 @@ static json_t *json_of_holders(const struct snapshot *snapshot, const struct loc
 		const struct holder *holder = &row->holders[i];
 		json_t *object = json_object();
 
-		set(object, "pid", pid_or_null(holder->pid));
-		set(object, "inner_pid", pid_or_null(holder->inner_pid));
-		set(object, "state", json_string(holder_state_names[holder->state]));
-		set(object, "wait_ns", count(holder->wait_ns));
+		object_set(object, "pid", json_of_pid(holder->pid));
+		object_set(object, "inner_pid", json_of_pid(holder->inner_pid));
+		object_set(object, "state", json_string(holder_state_names[holder->state]));
+		object_set(object, "wait_ns", json_of_count(holder->wait_ns));
 		set_who(object, snapshot, &holder->who);
-		append(array, object);
+		array_put(array, object);
 	}
 	return array;
 }
@@ -202,7 +168,7 @@ static json_t *json_of_counts(const char *const *names, const uint64_t *values, 
 	json_t *object = json_object();
 
 	for (int i = 0; i < length; i++)
-		set(object, names[i], count(values[i]));
+		object_set(object, names[i], json_of_count(values[i]));
 	return object;
 }
 
@@ -213,40 +179,42 @@ json_t *json_of_lock(const struct snapshot *snapshot, const struct lock_row *row
 	struct lock_figures figures;
 
 	lock_figures(snapshot, row, &figures);
-	set(object, "partition", row->key.partition < 0 ? json_null() : count(row->key.partition));
-	set(object, "folded", json_boolean(row->key.folded));
-	set(object, "waits", count(waits->count));
-	set(object, "spins", whole(figures.spins));
-	set(object, "sleeps", whole(figures.sleeps));
-	set(object, "modes",
-	    row->key.kind == LOCK_LWLOCK ? json_of_counts(wait_mode_names, waits->modes, MODE_COUNT)
-					 : json_null());
-	set(object, "wait_ns", count(waits->wait_ns));
-	set(object, "sleep_ns", count(waits->wait_ns - waits->cpu_ns));
-	set(object, "runqueue_ns", whole(figures.runqueue_ns));
-	set(object, "unexamined_ns", count(waits->unexamined_ns));
-	set(object, "max_ns", whole(figures.max_ns));
-	set(object, "p50_ns", whole(figures.p50_ns));
-	set(object, "p99_ns", whole(figures.p99_ns));
-	set(object, "backend_share", fraction(figures.backend_share));
-	set(object, "tail_share", fraction(figures.tail_share));
-	set(object, "lower_bound", json_boolean(waits->lower_bound));
-	set(object, "lower_bound_waits", count(waits->lower_bound));
-	set(object, "under_floor_waits",
-	    snapshot->conditions.floor_ns ? count(waits->under_floor) : json_null());
-	set(object, "hot_overlap_waits", count(waits->hot_overlap));
-	set(object, "open_waits", count(waits->open));
-	set(object, "open_ns", count(waits->open_ns));
+	object_set(object, "partition",
+		   row->key.partition < 0 ? json_null() : json_of_count(row->key.partition));
+	object_set(object, "folded", json_boolean(row->key.folded));
+	object_set(object, "waits", json_of_count(waits->count));
+	object_set(object, "spins", json_of_whole(figures.spins));
+	object_set(object, "sleeps", json_of_whole(figures.sleeps));
+	object_set(object, "modes",
+		   row->key.kind == LOCK_LWLOCK
+			   ? json_of_counts(wait_mode_names, waits->modes, MODE_COUNT)
+			   : json_null());
+	object_set(object, "wait_ns", json_of_count(waits->wait_ns));
+	object_set(object, "sleep_ns", json_of_count(waits->wait_ns - waits->cpu_ns));
+	object_set(object, "runqueue_ns", json_of_whole(figures.runqueue_ns));
+	object_set(object, "unexamined_ns", json_of_count(waits->unexamined_ns));
+	object_set(object, "max_ns", json_of_whole(figures.max_ns));
+	object_set(object, "p50_ns", json_of_whole(figures.p50_ns));
+	object_set(object, "p99_ns", json_of_whole(figures.p99_ns));
+	object_set(object, "backend_share", json_of_fraction(figures.backend_share));
+	object_set(object, "tail_share", json_of_fraction(figures.tail_share));
+	object_set(object, "lower_bound", json_boolean(waits->lower_bound));
+	object_set(object, "lower_bound_waits", json_of_count(waits->lower_bound));
+	object_set(object, "under_floor_waits",
+		   snapshot->conditions.floor_ns ? json_of_count(waits->under_floor) : json_null());
+	object_set(object, "hot_overlap_waits", json_of_count(waits->hot_overlap));
+	object_set(object, "open_waits", json_of_count(waits->open));
+	object_set(object, "open_ns", json_of_count(waits->open_ns));
 	set_counters(object, "", &figures.cost);
-	set(object, "acquires", whole(figures.acquires.count));
-	set(object, "acquires_blocked", whole(figures.acquires.blocked));
-	set(object, "acquires_partial",
-	    json_boolean(row->acquires_partial || calls_have_gaps(snapshot)));
-	set(object, "acquire_ns", whole(figures.acquires.cost.ns));
+	object_set(object, "acquires", json_of_whole(figures.acquires.count));
+	object_set(object, "acquires_blocked", json_of_whole(figures.acquires.blocked));
+	object_set(object, "acquires_partial",
+		   json_boolean(row->acquires_partial || calls_have_gaps(snapshot)));
+	object_set(object, "acquire_ns", json_of_whole(figures.acquires.cost.ns));
 	set_counters(object, "acquire_", &figures.acquires.cost);
-	set(object, "histogram", json_of_histogram(row));
-	set(object, "holders", json_of_holders(snapshot, row));
-	set(object, "lock_tags", json_of_tags(snapshot, row));
+	object_set(object, "histogram", json_of_histogram(row));
+	object_set(object, "holders", json_of_holders(snapshot, row));
+	object_set(object, "lock_tags", json_of_tags(snapshot, row));
 	return object;
 }
 
@@ -256,10 +224,10 @@ json_t *json_of_table(const struct snapshot *snapshot, const struct table_row *r
 	struct call_figures figures;
 
 	table_figures(snapshot, row, &figures);
-	set(object, "name", text(row->key.name));
-	set(object, "shared", json_boolean(row->key.shared));
-	set(object, "lookups", whole(figures.count));
-	set(object, "time_ns", whole(figures.cost.ns));
+	object_set(object, "name", json_of_text(row->key.name));
+	object_set(object, "shared", json_boolean(row->key.shared));
+	object_set(object, "lookups", json_of_whole(figures.count));
+	object_set(object, "time_ns", json_of_whole(figures.cost.ns));
 	set_counters(object, "", &figures.cost);
 	return object;
 }
@@ -268,18 +236,18 @@ static json_t *json_of_open_wait(const struct snapshot *snapshot, const struct o
 {
 	json_t *object = json_of_key(snapshot, &wait->key);
 
-	set(object, "pid", count(wait->pid));
-	set(object, "inner_pid", pid_or_null(wait->inner_pid));
-	set(object, "wait_ns", count(wait->wait_ns));
-	set(object, "lower_bound", json_boolean(wait->lower_bound));
+	object_set(object, "pid", json_of_count(wait->pid));
+	object_set(object, "inner_pid", json_of_pid(wait->inner_pid));
+	object_set(object, "wait_ns", json_of_count(wait->wait_ns));
+	object_set(object, "lower_bound", json_boolean(wait->lower_bound));
 	return object;
 }
 
 static json_t *json_of_fault(const struct section_fault_row *row)
 {
-	return json_pack("{so so so so}", "name", text(row->key.name), "address",
-			 json_of_address(row->key.address), "faults", count(row->faults), "time_ns",
-			 count(row->time_ns));
+	return json_pack("{so so so so}", "name", json_of_text(row->key.name), "address",
+			 json_of_address(row->key.address), "faults", json_of_count(row->faults),
+			 "time_ns", json_of_count(row->time_ns));
 }
 
 static json_t *json_of_counter(const struct snapshot *snapshot, enum counter counter)
@@ -288,8 +256,9 @@ static json_t *json_of_counter(const struct snapshot *snapshot, enum counter cou
 
 	if (!source->name[0])
 		return json_null();
-	return json_pack("{so sb sb}", "name", text(source->name), "user_only", source->user_only,
-			 "multiplexed", counter_was_multiplexed(snapshot, counter));
+	return json_pack("{so sb sb}", "name", json_of_text(source->name), "user_only",
+			 source->user_only, "multiplexed",
+			 counter_was_multiplexed(snapshot, counter));
 }
 
 static json_t *json_of_overhead(const struct snapshot *snapshot)
@@ -301,14 +270,14 @@ static json_t *json_of_overhead(const struct snapshot *snapshot)
 	if (!overhead->base_ns)
 		return json_null();
 	object = json_object();
-	set(object, "share", fraction(overhead_share(overhead)));
-	set(object, "estimate", json_true());
-	set(object, "budget", fraction(budget > 0 ? budget : NAN));
-	set(object, "base_ns", count(overhead->base_ns));
-	set(object, "cost_ns", json_of_counts(cost_names, overhead->costs, COST_COUNT));
-	set(object, "level", json_string(guard_level_names[overhead->level]));
-	set(object, "hot_off_ns", count(overhead->hot_off_ns));
-	set(object, "detail_off_ns", count(overhead->detail_off_ns));
+	object_set(object, "share", json_of_fraction(overhead_share(overhead)));
+	object_set(object, "estimate", json_true());
+	object_set(object, "budget", json_of_fraction(budget > 0 ? budget : NAN));
+	object_set(object, "base_ns", json_of_count(overhead->base_ns));
+	object_set(object, "cost_ns", json_of_counts(cost_names, overhead->costs, COST_COUNT));
+	object_set(object, "level", json_string(guard_level_names[overhead->level]));
+	object_set(object, "hot_off_ns", json_of_count(overhead->hot_off_ns));
+	object_set(object, "detail_off_ns", json_of_count(overhead->detail_off_ns));
 	return object;
 }
 
@@ -318,45 +287,46 @@ json_t *json_of_header(const struct snapshot *snapshot)
 	struct conditions with_drops, *conditions = &with_drops;
 
 	conditions_with_drops(snapshot, conditions);
-	set(object, "schema", count(SCHEMA));
-	set(object, "start", json_string(format_instant(snapshot->start_ns).text));
-	set(object, "seconds", fraction((double)snapshot->length_ns / NS_PER_S));
-	set(object, "server",
-	    json_pack("{si so so sb so}", "pid", conditions->pid, "inner_pid",
-		      pid_or_null(conditions->inner_pid), "version", text(conditions->version),
-		      "exited", snapshot->server_exited, "crash_restarts",
-		      count(snapshot->crash_restarts)));
-	set(object, "backend_seconds", fraction((double)snapshot->backend_ns / NS_PER_S));
-	set(object, "probe_floor_ns",
-	    conditions->floor_ns ? count(conditions->floor_ns) : json_null());
-	set(object, "by", json_string(grouping_names[conditions->by]));
-	set(object, "waits", json_string(wait_counting_names[conditions->waits]));
-	set(object, "hot", json_string(hot_mode_names[conditions->hot]));
-	set(object, "hot_windows",
-	    conditions->hot == HOT_SAMPLED ? count(snapshot->hot_windows) : json_null());
-	set(object, "cycle_source",
-	    json_string(conditions->counters[COUNTER_CYCLES].name[0] ? "pmu" : "tsc"));
-	set(object, "counters",
-	    json_pack("{so so so}", "cycles", json_of_counter(snapshot, COUNTER_CYCLES),
-		      "stalled_cycles", json_of_counter(snapshot, COUNTER_STALLED), "event",
-		      json_of_counter(snapshot, COUNTER_EVENT)));
+	object_set(object, "schema", json_of_count(SCHEMA));
+	object_set(object, "start", json_string(format_instant(snapshot->start_ns).text));
+	object_set(object, "seconds", json_of_fraction((double)snapshot->length_ns / NS_PER_S));
+	object_set(object, "server",
+		   json_pack("{si so so sb so}", "pid", conditions->pid, "inner_pid",
+			     json_of_pid(conditions->inner_pid), "version",
+			     json_of_text(conditions->version), "exited", snapshot->server_exited,
+			     "crash_restarts", json_of_count(snapshot->crash_restarts)));
+	object_set(object, "backend_seconds",
+		   json_of_fraction((double)snapshot->backend_ns / NS_PER_S));
+	object_set(object, "probe_floor_ns",
+		   json_of_count_if(conditions->floor_ns, conditions->floor_ns));
+	object_set(object, "by", json_string(grouping_names[conditions->by]));
+	object_set(object, "waits", json_string(wait_counting_names[conditions->waits]));
+	object_set(object, "hot", json_string(hot_mode_names[conditions->hot]));
+	object_set(object, "hot_windows",
+		   conditions->hot == HOT_SAMPLED ? json_of_count(snapshot->hot_windows)
+						  : json_null());
+	object_set(object, "cycle_source",
+		   json_string(conditions->counters[COUNTER_CYCLES].name[0] ? "pmu" : "tsc"));
+	object_set(object, "counters",
+		   json_pack("{so so so}", "cycles", json_of_counter(snapshot, COUNTER_CYCLES),
+			     "stalled_cycles", json_of_counter(snapshot, COUNTER_STALLED), "event",
+			     json_of_counter(snapshot, COUNTER_EVENT)));
 	for (size_t i = 0; i < conditions->unavailable_count; i++)
-		append(unavailable,
-		       json_pack("{so so}", "what", text(conditions->unavailable[i].what), "reason",
-				 text(conditions->unavailable[i].reason)));
-	set(object, "unavailable", unavailable);
-	set(object, "overhead", json_of_overhead(snapshot));
-	set(object, "lost", json_of_counts(loss_names, snapshot->lost, LOST_COUNT));
+		array_put(unavailable,
+			  json_pack("{so so}", "what",
+				    json_of_text(conditions->unavailable[i].what), "reason",
+				    json_of_text(conditions->unavailable[i].reason)));
+	object_set(object, "unavailable", unavailable);
+	object_set(object, "overhead", json_of_overhead(snapshot));
+	object_set(object, "lost", json_of_counts(loss_names, snapshot->lost, LOST_COUNT));
 	return object;
 }
 
 static void write_value(FILE *out, bool first, json_t *value, size_t flags)
 {
-	if (!value)
-		out_of_memory();
 	if (!first)
 		fputc(',', out);
-	json_dumpf(value, out, JSON_STYLE | flags);
+	json_dumpf(json_checked(value), out, JSON_STYLE | flags);
 	json_decref(value);
 }
 
@@ -370,10 +340,11 @@ static void write_groups(FILE *out, const struct snapshot *snapshot)
 		json_t *object = json_object();
 
 		set_who(object, snapshot, &groups[i].who);
-		set(object, "caused_ns", whole(group_caused_ns(snapshot, &groups[i])));
-		set(object, "waits", count(groups[i].waits));
-		set(object, "wait_ns", count(groups[i].wait_ns));
-		set(object, "acquires", whole(group_acquires(snapshot, &groups[i])));
+		object_set(object, "caused_ns",
+			   json_of_whole(group_caused_ns(snapshot, &groups[i])));
+		object_set(object, "waits", json_of_count(groups[i].waits));
+		object_set(object, "wait_ns", json_of_count(groups[i].wait_ns));
+		object_set(object, "acquires", json_of_whole(group_acquires(snapshot, &groups[i])));
 		write_value(out, i == 0, object, 0);
 	}
 	free(groups);
@@ -405,4 +376,10 @@ void output_json(FILE *out, const struct snapshot *snapshot)
 	fputs("],\"verdict\":", out);
 	write_value(out, true, json_of_verdict(snapshot), 0);
 	fputs("}\n", out);
+}
+
+void json_write_line(FILE *out, json_t *value)
+{
+	write_value(out, true, value, 0);
+	fputc('\n', out);
 }

@@ -4,9 +4,9 @@
 
 #include <math.h>
 
-#include "base/alloc.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "pgstall/model/json_build.h"
 #include "pgstall/report/describe.h"
 #include "base/units.h"
 #include "pgstall/report/verdict/verdict.h"
@@ -96,35 +96,22 @@ void write_verdict(FILE *out, const struct snapshot *snapshot)
 	}
 }
 
-static json_t *checked(json_t *value)
-{
-	if (!value)
-		out_of_memory();
-	return value;
-}
-
-static json_t *json_of_ns(double ns)
-{
-	return isnan(ns) ? json_null() : json_integer(llround(ns));
-}
-
 static json_t *json_of_share(double part, double whole)
 {
-	return isnan(part) || whole <= 0 ? json_null() : json_real(round(part / whole * 1e6) / 1e6);
+	return json_of_fraction(whole > 0 ? part / whole : NAN);
 }
 
 static json_t *json_of_time(const struct verdict *verdict)
 {
-	json_t *object = checked(json_object());
+	json_t *object = json_checked(json_object());
 
 	for (int part = 0; part < PART_COUNT; part++) {
 		double ns = verdict->part_ns[part];
 
-		if (json_object_set_new(object, time_part_names[part],
-					json_pack("{so so sb}", "ns", json_of_ns(ns), "share",
-						  json_of_share(ns, verdict->backend_ns),
-						  "estimate", part >= PART_HEAVYWEIGHT)))
-			out_of_memory();
+		object_set(object, time_part_names[part],
+			   json_pack("{so so sb}", "ns", json_of_whole(ns), "share",
+				     json_of_share(ns, verdict->backend_ns), "estimate",
+				     part >= PART_HEAVYWEIGHT));
 	}
 	return object;
 }
@@ -136,7 +123,7 @@ static json_t *json_of_finding(const struct snapshot *snapshot, const struct fin
 	/* Cutting a label to size can split a character. */
 	text_clean(object.text, sizeof(object.text), object.text, sizeof(object.text));
 	return json_pack("{ss ss so so ss ss? ss}", "id", finding->id, "title", finding->title,
-			 "wait_ns", json_of_ns(finding->wait_ns), "share",
+			 "wait_ns", json_of_whole(finding->wait_ns), "share",
 			 json_of_share(finding->share, 1), "evidence", finding->evidence.text,
 			 "object", object.text[0] ? object.text : NULL, "next_step",
 			 finding->next_step.text);
@@ -144,11 +131,10 @@ static json_t *json_of_finding(const struct snapshot *snapshot, const struct fin
 
 static json_t *json_of_findings(const struct snapshot *snapshot, const struct verdict *verdict)
 {
-	json_t *array = checked(json_array());
+	json_t *array = json_checked(json_array());
 
 	for (size_t i = 0; i < verdict->finding_count; i++)
-		if (json_array_append_new(array, json_of_finding(snapshot, &verdict->findings[i])))
-			out_of_memory();
+		array_put(array, json_of_finding(snapshot, &verdict->findings[i]));
 	return array;
 }
 
@@ -157,10 +143,10 @@ json_t *json_of_verdict(const struct snapshot *snapshot)
 	struct verdict verdict;
 
 	verdict_reach(snapshot, &verdict);
-	return checked(json_pack("{so so ss ss ss? so}", "time", json_of_time(&verdict),
-				 "working_ns", json_of_ns(verdict.working_ns), "bottleneck",
-				 bottleneck_names[verdict.bottleneck], "summary",
-				 verdict.summary.text, "next_step",
-				 verdict.next_step.text[0] ? verdict.next_step.text : NULL,
-				 "findings", json_of_findings(snapshot, &verdict)));
+	return json_checked(json_pack("{so so ss ss ss? so}", "time", json_of_time(&verdict),
+				      "working_ns", json_of_whole(verdict.working_ns), "bottleneck",
+				      bottleneck_names[verdict.bottleneck], "summary",
+				      verdict.summary.text, "next_step",
+				      verdict.next_step.text[0] ? verdict.next_step.text : NULL,
+				      "findings", json_of_findings(snapshot, &verdict)));
 }

@@ -2,6 +2,7 @@
 /* Writes an interval's raw sums as JSON. */
 #include "base/alloc.h"
 #include "pgstall/model/recording/codec.h"
+#include "pgstall/model/json_build.h"
 #include "pgstall/model/labels.h"
 
 /* Thousands of rows and holders share a few identities, so a line lists each of them once. */

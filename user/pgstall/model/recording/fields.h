@@ -37,10 +37,6 @@ extern const struct field interval_fields[], lock_key_fields[], lock_row_fields[
 	tag_count_fields[], table_row_fields[], section_fault_row_fields[], open_wait_fields[],
 	unavailable_fields[], name_key_fields[];
 
-/* Both take over the reference. A NULL value is left out. */
-void object_put(json_t *object, const char *key, json_t *value);
-void array_put(json_t *array, json_t *value);
-
 /* Adds the members that are not 0 to `object`, and returns that. */
 json_t *fields_store(json_t *object, const struct field *fields, const void *base);
 

@@ -4,8 +4,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/text.h"
+#include "pgstall/model/json_build.h"
 #include "pgstall/model/recording/fields.h"
 
 /* Far above any real figure, and low enough that no sum or ratio of them is infinite. */
@@ -13,18 +13,6 @@
 #define SMALLEST_REAL 1e-18
 
 #define LONGEST_TEXT 256
-
-void object_put(json_t *object, const char *key, json_t *value)
-{
-	if (value && json_object_set_new_nocheck(object, key, value))
-		out_of_memory();
-}
-
-void array_put(json_t *array, json_t *value)
-{
-	if (json_array_append_new(array, value))
-		out_of_memory();
-}
 
 /* Whole numbers of every size are little-endian here. */
 static uint64_t whole_get(const struct field *field, const char *member)

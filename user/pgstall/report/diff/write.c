@@ -7,7 +7,7 @@
 #include "pgstall/report/json.h"
 #include "base/units.h"
 #include "pgstall/report/diff/compare.h"
-#include "pgstall/model/recording/fields.h"
+#include "pgstall/model/json_build.h"
 
 #define NAME_COLUMNS 27
 
@@ -126,11 +126,6 @@ void comparison_write_text(FILE *out, const struct comparison *comparison, doubl
 			unit);
 }
 
-static json_t *json_of_real(double value)
-{
-	return isfinite(value) ? json_real(value) : json_null();
-}
-
 static json_t *json_of_change(const struct change *change)
 {
 	return json_pack("{so so so ss}", "a", json_of_real(change->rate[BEFORE]), "b",
@@ -175,7 +170,5 @@ void comparison_write_json(FILE *out, const struct comparison *comparison, doubl
 			   comparison->per_commit ? "commit" : "second", "commits_per_second",
 			   json_of_change(&comparison->commits_per_second), "all",
 			   changes_put(json_object(), &comparison->all, share), "locks", locks);
-	json_dumpf(object, out, JSON_STYLE);
-	fputc('\n', out);
-	json_decref(object);
+	json_write_line(out, object);
 }

@@ -5,7 +5,7 @@
 #include "pgstall/report/json.h"
 #include "pgstall/report/describe.h"
 #include "pgstall/report/write_verdict.h"
-#include "pgstall/model/recording/fields.h"
+#include "pgstall/model/json_build.h"
 #include "pgstall/model/groups.h"
 
 #define MOST_ROWS 200

@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "base/util.h"
-#include "pgstall/model/recording/fields.h"
+#include "pgstall/model/json_build.h"
 #include "pgstall/model/groups.h"
 
 /* About a point to a pixel. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/alloc.h"
+#include "pgstall/model/json_build.h"
 #include "pgstall/report/json.h"
 #include "base/units.h"
 #include "pgstall/report/sweep/sweep.h"
@@ -80,15 +80,10 @@ void sweep_write_text(FILE *out, const struct sweep *sweep)
 		fprintf(out, "Lost: %" PRIu64 " events\n", lost);
 }
 
-static json_t *number(double value)
-{
-	return isfinite(value) ? json_real(value) : json_null();
-}
-
 static json_t *json_of_wait(const struct lock_key *lock, double wait_ns)
 {
 	return json_pack("{ss ss so}", "kind", lock_kind_names[lock->kind], "name", lock->name,
-			 "wait_ns_per_transaction", number(wait_ns));
+			 "wait_ns_per_transaction", json_of_real(wait_ns));
 }
 
 static json_t *json_of_collapse(const struct sweep *sweep, const struct collapse *collapse)
@@ -97,10 +92,10 @@ static json_t *json_of_collapse(const struct sweep *sweep, const struct collapse
 
 	if (collapse->lock >= 0) {
 		lock = json_of_wait(&sweep->locks[collapse->lock], collapse->wait_ns);
-		json_object_set_new(lock, "usual_wait_ns_per_transaction",
-				    number(collapse->usual_wait_ns));
+		object_set(lock, "usual_wait_ns_per_transaction",
+			   json_of_real(collapse->usual_wait_ns));
 	}
-	return json_pack("{so si so}", "expected_tps", number(collapse->expected_tps),
+	return json_pack("{so si so}", "expected_tps", json_of_real(collapse->expected_tps),
 			 "reference_clients", collapse->reference->clients, "lock", lock);
 }
 
@@ -111,21 +106,20 @@ static json_t *json_of_point(const struct sweep *sweep, const struct point *poin
 	struct collapse collapse;
 
 	for (size_t i = 0; i < count; i++)
-		json_array_append_new(
-			locks, json_of_wait(&sweep->locks[top[i]], point_wait_ns(point, top[i])));
+		array_put(locks, json_of_wait(&sweep->locks[top[i]], point_wait_ns(point, top[i])));
 	for (size_t i = 0; i < point->run_count; i++) {
 		const struct run *run = &point->runs[i];
 
-		json_array_append_new(runs, json_pack("{so so sI so}", "tps", number(run->tps),
-						      "cpu_ns_per_transaction", number(run->cpu_ns),
-						      "lost", (json_int_t)run->lost, "collapse",
-						      run_collapsed(sweep, point, run, &collapse)
-							      ? json_of_collapse(sweep, &collapse)
-							      : json_null()));
+		array_put(runs, json_pack("{so so sI so}", "tps", json_of_real(run->tps),
+					  "cpu_ns_per_transaction", json_of_real(run->cpu_ns),
+					  "lost", (json_int_t)run->lost, "collapse",
+					  run_collapsed(sweep, point, run, &collapse)
+						  ? json_of_collapse(sweep, &collapse)
+						  : json_null()));
 	}
 	return json_pack("{si so so so so}", "clients", point->clients, "tps",
-			 number(point_tps(point)), "cpu_ns_per_transaction",
-			 number(point_cpu_ns(point)), "locks", locks, "runs", runs);
+			 json_of_real(point_tps(point)), "cpu_ns_per_transaction",
+			 json_of_real(point_cpu_ns(point)), "locks", locks, "runs", runs);
 }
 
 void sweep_write_json(FILE *out, const struct sweep *sweep)
@@ -133,12 +127,8 @@ void sweep_write_json(FILE *out, const struct sweep *sweep)
 	json_t *points = json_array(), *all;
 
 	for (size_t i = 0; i < sweep->point_count; i++)
-		json_array_append_new(points, json_of_point(sweep, &sweep->points[i]));
+		array_put(points, json_of_point(sweep, &sweep->points[i]));
 	all = json_pack("{si s{ss} so}", "schema", 1, "server", "version", sweep->version, "points",
 			points);
-	if (!all)
-		out_of_memory();
-	json_dumpf(all, out, JSON_STYLE);
-	fputc('\n', out);
-	json_decref(all);
+	json_write_line(out, all);
 }
