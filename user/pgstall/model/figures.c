@@ -105,8 +105,8 @@ void lock_figures(const struct snapshot *snapshot, const struct lock_row *row,
 {
 	const struct conditions *conditions = &snapshot->conditions;
 	const struct waits *waits = &row->waits;
-	bool lwlock = row->key.kind == LOCK_LWLOCK;
-	bool queues = lwlock || row->key.kind == LOCK_GROUP_UPDATE;
+	const struct lock_traits *kind = &lock_kinds[row->key.kind];
+	bool queues = kind->queues;
 	bool unprobed = conditions->own_content_locks && !strcmp(row->key.name, "BufferContent");
 
 	*figures = (struct lock_figures){
@@ -126,7 +126,7 @@ void lock_figures(const struct snapshot *snapshot, const struct lock_row *row,
 	for (int i = 0; queues && conditions->waits == WAITS_SLEEPS && i < COUNTER_COUNT; i++)
 		figures->cost.counters[i] = NAN;
 	call_figures(snapshot, &row->acquires,
-		     lwlock && !unprobed && conditions->has_acquires &&
+		     kind->has_acquires && !unprobed && conditions->has_acquires &&
 			     (row->key.address || row->key.folded),
 		     &figures->acquires);
 	for (size_t i = 0; i < row->holder_count; i++)

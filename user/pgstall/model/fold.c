@@ -88,7 +88,7 @@ void lock_key_fold(struct lock_key *folded, const struct lock_key *key)
 	folded->page = (struct page){ 0 };
 	folded->folded = true;
 	offset = strrchr(folded->name, '+');
-	if (offset && (key->kind == LOCK_SPINLOCK || key->kind == LOCK_BUFFER_HEADER))
+	if (offset && lock_kinds[key->kind].has_offset)
 		memset(offset, 0, strlen(offset));
 }
 

@@ -8,12 +8,6 @@
 #include "base/util.h"
 #include "pgstall/model/labels.h"
 
-const char *const lock_kind_names[LOCK_KIND_COUNT] = {
-	[LOCK_SPINLOCK] = "spinlock",		[LOCK_LWLOCK] = "lwlock",
-	[LOCK_BUFFER_HEADER] = "buffer_header", [LOCK_WAIT_LIST] = "wait_list",
-	[LOCK_GROUP_UPDATE] = "group_update",
-};
-
 const char *const hot_mode_names[HOT_MODE_COUNT] = {
 	[HOT_SAMPLED] = "sampled",
 	[HOT_EXACT] = "exact",

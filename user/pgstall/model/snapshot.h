@@ -10,6 +10,7 @@
 
 #include "pgstall/model/terms.h"
 #include "pgstall/model/activity.h"
+#include "pgstall/model/lock_kind.h"
 #include "pgstall/model/overhead.h"
 #include "pgstall/model/who.h"
 
@@ -27,15 +28,6 @@
 #define ROW_HOLDERS 256
 #define ROW_TAGS 64
 
-enum lock_kind {
-	LOCK_SPINLOCK,
-	LOCK_LWLOCK,
-	LOCK_BUFFER_HEADER,
-	LOCK_WAIT_LIST,
-	LOCK_GROUP_UPDATE,
-	LOCK_KIND_COUNT,
-};
-
 enum hot_mode {
 	HOT_SAMPLED,
 	HOT_EXACT,
@@ -51,7 +43,6 @@ enum wait_counting {
 };
 
 /* What the outputs and the options call each value. */
-extern const char *const lock_kind_names[LOCK_KIND_COUNT];
 extern const char *const hot_mode_names[HOT_MODE_COUNT];
 extern const char *const wait_counting_names[WAIT_COUNTING_COUNT];
 extern const char *const grouping_names[GROUPING_COUNT];

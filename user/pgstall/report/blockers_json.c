@@ -43,7 +43,8 @@ static json_t *json_of_lockers(const struct blockers *blockers, const struct con
 
 	for_each_locker(locker, *lockers)
 	{
-		bool has_mode = lock->key.kind == LOCK_LWLOCK && locker->mode != MODE_UNKNOWN;
+		bool has_mode =
+			lock_kinds[lock->key.kind].has_modes && locker->mode != MODE_UNKNOWN;
 
 		array_put(
 			array,

@@ -100,7 +100,7 @@ static void write_holders(FILE *out, const struct contended_lock *lock)
 			role = "Free, but next in turn is";
 		else if (holder->inferred)
 			role = "Being taken or released, to judge by its registers, by";
-		else if (lock->key.kind == LOCK_GROUP_UPDATE)
+		else if (lock_kinds[lock->key.kind].has_leader)
 			role = "Led by";
 		write_wrapped(out, 2, "%s %s", role, describe(holder->backend).text);
 	}
@@ -113,7 +113,7 @@ static void write_holders(FILE *out, const struct contended_lock *lock)
 
 static const char *absence(const struct contended_lock *lock, bool lacks)
 {
-	if (lock->status == STATUS_NO_HOLDER && lock->key.kind == LOCK_SPINLOCK)
+	if (lock->status == STATUS_NO_HOLDER && lock_kinds[lock->key.kind].held_in_code)
 		return "Locked, but no holder found: it was leaked, or is held in code that cannot be analysed.";
 	if (lock->status == STATUS_NO_HOLDER)
 		return "Locked, but no holder found: it seems to have been leaked. If that lasts, only a restart frees it.";
@@ -121,7 +121,7 @@ static const char *absence(const struct contended_lock *lock, bool lacks)
 		return "Free at this moment: its waiters have yet to run.";
 	if (lock->status == STATUS_CHANGING)
 		return "Changing hands: it is busy, not stuck. pgstall trace measures it.";
-	if (lock->key.kind != LOCK_LWLOCK)
+	if (!lock_kinds[lock->key.kind].held_in_list)
 		return "Holder unknown: this kind of lock leaves no trace in the process that holds it.";
 	if (lock->key.page.relfilenode && !lacks)
 		return "Holder unknown: it has too many buffers pinned for its hold to be found, or has leaked the lock.";

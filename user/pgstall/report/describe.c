@@ -15,14 +15,6 @@
 
 #define CALLERS_SHOWN 3
 
-static const char *const kind_words[LOCK_KIND_COUNT] = {
-	[LOCK_SPINLOCK] = "spinlock",
-	[LOCK_LWLOCK] = "LWLock",
-	[LOCK_BUFFER_HEADER] = "buffer-header lock",
-	[LOCK_WAIT_LIST] = "LWLock's wait-list lock",
-	[LOCK_GROUP_UPDATE] = "group update",
-};
-
 static struct label __attribute__((format(printf, 1, 2))) label_of(const char *format, ...)
 {
 	struct label label;
@@ -45,16 +37,17 @@ struct label lock_label(const struct lock_key *key)
 
 struct label lock_place(const struct lock_key *key)
 {
+	const char *kind = lock_kinds[key->kind].words;
 	const char *slash = strrchr(key->file, '/');
 
 	if (key->function[0] && !key->file[0])
-		return label_of("%s in %s", kind_words[key->kind], key->function);
+		return label_of("%s in %s", kind, key->function);
 	if (key->function[0])
-		return label_of("%s in %s (%s:%u)", kind_words[key->kind], key->function,
+		return label_of("%s in %s (%s:%u)", kind, key->function,
 				slash ? slash + 1 : key->file, key->line);
 	if (key->address)
-		return label_of("%s at 0x%" PRIx64, kind_words[key->kind], key->address);
-	return label_of("%s", kind_words[key->kind]);
+		return label_of("%s at 0x%" PRIx64, kind, key->address);
+	return label_of("%s", kind);
 }
 
 const char *fork_name(uint32_t fork)

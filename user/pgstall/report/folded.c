@@ -28,7 +28,7 @@ void output_folded(FILE *out, const struct snapshot *snapshot)
 			write_frame(out, who_label(snapshot, &row->key.waiter, by).text);
 			fputc(';', out);
 		}
-		fprintf(out, "%s:", lock_kind_names[row->key.kind]);
+		fprintf(out, "%s:", lock_kinds[row->key.kind].name);
 		write_frame(out, row->key.name);
 		fprintf(out, " %" PRIu64 "\n", row->waits.wait_ns + row->waits.open_ns);
 	}

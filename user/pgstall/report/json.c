@@ -120,10 +120,10 @@ json_t *json_of_key(const struct snapshot *snapshot, const struct lock_key *key)
 {
 	json_t *object = json_object(), *site = json_null();
 
-	object_set(object, "kind", json_string(lock_kind_names[key->kind]));
+	object_set(object, "kind", json_string(lock_kinds[key->kind].name));
 	object_set(object, "name", json_of_text(key->name));
 	object_set(object, "address", json_of_address(key->address));
-	if (key->kind == LOCK_SPINLOCK)
+	if (lock_kinds[key->kind].has_site)
 		site = json_pack("{so so so}", "function", json_of_text(key->function), "file",
 				 json_of_text(key->file), "line",
 				 json_of_count_if(key->line, key->line));
@@ -186,7 +186,7 @@ json_t *json_of_lock(const struct snapshot *snapshot, const struct lock_row *row
 	object_set(object, "spins", json_of_whole(figures.spins));
 	object_set(object, "sleeps", json_of_whole(figures.sleeps));
 	object_set(object, "modes",
-		   row->key.kind == LOCK_LWLOCK
+		   lock_kinds[row->key.kind].has_modes
 			   ? json_of_counts(wait_mode_names, waits->modes, MODE_COUNT)
 			   : json_null());
 	object_set(object, "wait_ns", json_of_count(waits->wait_ns));

@@ -65,7 +65,7 @@ static void write_lock(FILE *out, const struct snapshot *snapshot, const struct 
 		format_marked(bound, format_count(figures.spins)).text,
 		format_count(figures.sleeps).text, format_share(figures.backend_share).text,
 		format_marked("~", format_share(figures.tail_share)).text);
-	if (row->key.kind != LOCK_LWLOCK)
+	if (!lock_kinds[row->key.kind].is_implied)
 		write_wrapped(out, 2, "%s", lock_place(&row->key).text);
 	if (row->key.page.relfilenode)
 		write_wrapped(out, 2, "%s", page_label(snapshot, &row->key.page).text);

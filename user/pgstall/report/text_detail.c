@@ -204,7 +204,7 @@ void write_lock_detail(FILE *out, const struct snapshot *snapshot, const struct 
 		write_wrapped(out, 2, "%s", page_label(snapshot, &row->key.page).text);
 	write_tags(out, snapshot, row);
 	write_holders(out, row, figures);
-	if (row->key.kind == LOCK_LWLOCK)
+	if (lock_kinds[row->key.kind].has_modes)
 		write_modes(out, &row->waits);
 	write_costs(out, snapshot, row, &figures.cost);
 	if (row->buckets)

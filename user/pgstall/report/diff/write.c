@@ -71,9 +71,9 @@ static void write_lock(FILE *out, const struct compared_lock *lock, const char *
 		format_noise(lock->judged).text, outcome_names[lock->judged->outcome],
 		lock_regressed(lock, share) ? " FAIL" : "");
 	if (lock->key.function[0])
-		fprintf(out, "  spinlock in %s\n", lock->key.function);
-	else if (name == lock->key.name && lock->key.kind != LOCK_LWLOCK)
-		fprintf(out, "  %s\n", lock_kind_names[lock->key.kind]);
+		fprintf(out, "  %s in %s\n", lock_kinds[lock->key.kind].words, lock->key.function);
+	else if (name == lock->key.name && !lock_kinds[lock->key.kind].is_implied)
+		fprintf(out, "  %s\n", lock_kinds[lock->key.kind].name);
 }
 
 static const char *path_clean(const struct run *run, char path[PATH_MAX])
@@ -159,7 +159,7 @@ void comparison_write_json(FILE *out, const struct comparison *comparison, doubl
 	const struct compared_lock *lock;
 
 	for_each_row(lock, comparison->locks) {
-		object = json_pack("{ss ss ss?}", "kind", lock_kind_names[lock->key.kind], "name",
+		object = json_pack("{ss ss ss?}", "kind", lock_kinds[lock->key.kind].name, "name",
 				   lock->key.name, "function",
 				   lock->key.function[0] ? lock->key.function : NULL);
 		array_put(locks, changes_put(object, lock, share));

@@ -148,10 +148,10 @@ static json_t *series_choose(struct timeline *timeline, const struct snapshot *s
 		if (timeline->named_count == NAMED_SERIES || !lock_was_waited_for(row))
 			break;
 		timeline->named[timeline->named_count++] = row->key;
-		array_put(names, row->key.kind == LOCK_LWLOCK || row->key.kind == LOCK_GROUP_UPDATE
+		array_put(names, lock_kinds[row->key.kind].queues
 					 ? json_string(row->key.name)
 					 : json_sprintf("%s (%s)", row->key.name,
-							lock_kind_names[row->key.kind]));
+							lock_kinds[row->key.kind].name));
 	}
 	snapshot_clear(&classes);
 	array_put(names, json_string("other locks"));

@@ -66,7 +66,7 @@ static void write_label(FILE *out, const char *label, const char *text)
 /* Leaves the braces open, for more labels. */
 static void write_lock(FILE *out, const char *name, const struct series *series)
 {
-	fprintf(out, "%s{kind=\"%s\",", name, lock_kind_names[series->key.variety]);
+	fprintf(out, "%s{kind=\"%s\",", name, lock_kinds[series->key.variety].name);
 	write_label(out, "name", series->key.name);
 }
 

@@ -40,7 +40,7 @@ static void write_collapse(FILE *out, const struct sweep *sweep, const struct po
 	else
 		write_wrapped(out, 2, "%s (%s) differed: %s of waiting a transaction, against %s.",
 			      sweep->locks[collapse->lock].name,
-			      lock_kind_names[sweep->locks[collapse->lock].kind],
+			      lock_kinds[sweep->locks[collapse->lock].kind].name,
 			      format_ns(collapse->wait_ns).text,
 			      format_ns(collapse->usual_wait_ns).text);
 }
@@ -82,7 +82,7 @@ void sweep_write_text(FILE *out, const struct sweep *sweep)
 
 static json_t *json_of_wait(const struct lock_key *lock, double wait_ns)
 {
-	return json_pack("{ss ss so}", "kind", lock_kind_names[lock->kind], "name", lock->name,
+	return json_pack("{ss ss so}", "kind", lock_kinds[lock->kind].name, "name", lock->name,
 			 "wait_ns_per_transaction", json_of_real(wait_ns));
 }
 

@@ -62,10 +62,7 @@ struct label sweep_lock_label(const struct sweep *sweep, size_t lock)
 	const struct lock_key *key = &sweep->locks[lock];
 	struct label label;
 
-	snprintf(label.text, sizeof(label.text), "%s%s",
-		 key->kind == LOCK_SPINLOCK    ? "spin: "
-		 : key->kind == LOCK_WAIT_LIST ? "list: "
-					       : "",
+	snprintf(label.text, sizeof(label.text), "%s%s", lock_kinds[key->kind].prefix ?: "",
 		 key->name);
 	return label;
 }

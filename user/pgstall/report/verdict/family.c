@@ -13,8 +13,7 @@
 
 int lock_stem_length(const struct lock_key *key)
 {
-	bool has_offset = key->kind == LOCK_SPINLOCK || key->kind == LOCK_BUFFER_HEADER;
-	const char *plus = has_offset ? strrchr(key->name, '+') : NULL;
+	const char *plus = lock_kinds[key->kind].has_offset ? strrchr(key->name, '+') : NULL;
 
 	return (int)(plus ? (size_t)(plus - key->name) : strlen(key->name));
 }
