@@ -218,10 +218,12 @@ static void wait_draw(struct model *model, uint64_t variety)
 		  .who = who_draw(snapshot, variety) },
 		{ .state = HOLDER_UNKNOWN },
 	};
-	struct lock_row wait = {
-		key_draw(snapshot, variety), .buckets = buckets, .holders = holders,
-		.holder_count = 1,	     .tags = &tag,	 .tag_count = 1
-	};
+	struct lock_row wait = { .key = key_draw(snapshot, variety),
+				 .buckets = buckets,
+				 .holders = holders,
+				 .holder_count = 1,
+				 .tags = &tag,
+				 .tag_count = 1 };
 
 	holders[0].inner_pid = holders[0].pid / 2;
 	words_draw(&wait.waits, sizeof(wait.waits));

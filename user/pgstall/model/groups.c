@@ -28,48 +28,40 @@ static struct lock_key key_by(const struct lock_key *key, enum grouping by)
 	return grouped;
 }
 
+static void who_regroup(struct who *who, void *by)
+{
+	*who = who_by(who, *(enum grouping *)by);
+}
+
+/* Unlike the other tables, this one can also be grouped by the class of lock. */
+static void locks_regroup(struct snapshot *to, const struct snapshot *from,
+			  const struct row_transfer *transfer)
+{
+	const struct lock_row *row;
+
+	for_each_row(row, from->locks) {
+		struct lock_key key = key_by(&row->key, to->conditions.by);
+		struct lock_row *sum = snapshot_lock(to, &key);
+
+		row_add(&lock_rows, sum, row, transfer);
+		sum->acquires_partial |= row->acquires_partial && !key.folded;
+	}
+}
+
 void snapshot_regroup(const struct snapshot *from, enum grouping by, struct snapshot *to)
 {
-	const struct section_fault_row *fault;
-	const struct table_row *table;
-	const struct lock_row *row;
+	const struct row_transfer transfer = { .who_rewrite = who_regroup, .context = &by };
 
 	*to = *from;
 	to->conditions.by = by;
-	to->locks = NULL;
-	to->tables = NULL;
-	to->faults = NULL;
-	to->open_waits = NULL;
-	to->open_wait_count = 0;
 	to->labels = (struct labels){ 0 };
 	labels_copy(to, from);
-	for_each_row(row, from->locks) {
-		struct lock_key key = key_by(&row->key, by);
-		struct lock_row *sum = snapshot_lock(to, &key), bare = *row;
-
-		bare.holder_count = 0;
-		lock_add_row(sum, &bare);
-		for (size_t i = 0; i < row->holder_count; i++) {
-			struct holder holder = row->holders[i];
-
-			holder.who = who_by(&holder.who, by);
-			lock_add_holding(sum, holder);
-		}
-		sum->acquires_partial |= row->acquires_partial && !key.folded;
-	}
-	for (size_t i = 0; i < from->open_wait_count; i++) {
-		struct open_wait *wait = ARRAY_APPEND(to->open_waits, to->open_wait_count);
-
-		*wait = from->open_waits[i];
-		wait->key.waiter = who_by(&wait->key.waiter, by);
-	}
-	for_each_row(table, from->tables)
-		snapshot_table(to, table->key.name, table->key.shared)->lookups = table->lookups;
-	for_each_row(fault, from->faults) {
-		struct section_fault_row *copy = snapshot_fault(to, &fault->key);
-
-		copy->faults += fault->faults;
-		copy->time_ns += fault->time_ns;
+	for_each_table(table) {
+		table_forget(table, to);
+		if (table == &lock_rows)
+			locks_regroup(to, from, &transfer);
+		else
+			table_merge(table, to, from, &transfer);
 	}
 	snapshot_rank(to);
 }

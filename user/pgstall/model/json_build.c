@@ -42,6 +42,15 @@ json_t *json_of_count(uint64_t count)
 	return json_integer((json_int_t)count);
 }
 
+json_t *json_of_counts(const char *const *names, const uint64_t *values, int length)
+{
+	json_t *object = json_object();
+
+	for (int i = 0; i < length; i++)
+		object_set(object, names[i], json_of_count(values[i]));
+	return object;
+}
+
 json_t *json_of_count_if(bool known, uint64_t count)
 {
 	return known ? json_of_count(count) : json_null();

@@ -18,6 +18,9 @@ void array_put(json_t *array, json_t *value);
 
 json_t *json_of_count(uint64_t count);
 
+/* An object that has each of `length` values under its name. */
+json_t *json_of_counts(const char *const *names, const uint64_t *values, int length);
+
 /* Each of these gives null for what is not known: NAN, an empty or NULL string, or a pid of 0. */
 json_t *json_of_count_if(bool known, uint64_t count);
 json_t *json_of_whole(double value);

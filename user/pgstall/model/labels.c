@@ -101,6 +101,11 @@ void snapshot_each_name_key(const struct snapshot *snapshot,
 			if (name_key_of_tag(&row->tags[i].tag, &key))
 				visit_key(&visitor, key);
 	}
+	/* An open wait needs no visit, because it is also counted in its lock's row. */
+	for_each_table(table)
+		if (table->waiter_offset && table != &lock_rows && table != &open_wait_rows)
+			for_each_row_of(each, table, snapshot)
+				visit_who(&visitor, row_waiter(table, each));
 }
 
 void snapshot_set_name(struct snapshot *snapshot, const struct name_key *key, const char *name)

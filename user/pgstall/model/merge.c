@@ -2,15 +2,11 @@
 /* Merges snapshots, each of which numbers its texts in its own way. */
 #include "pgstall/model/merge.h"
 
-#include "base/alloc.h"
 #include "pgstall/model/labels.h"
 
-/* New texts between two sweeps for those that folded rows have left behind. */
+/* Folding a row leaves its texts behind. They are swept out after this many bytes of new ones. */
 #define LABEL_BYTES (8 << 20)
 #define LABEL_OVERHEAD 128
-
-/* Each type of lock tag may have a sum of its own, and a file can claim any number of types. */
-#define MOST_TAGS (2 * ROW_TAGS)
 
 struct merge {
 	struct snapshot *to;
@@ -29,7 +25,7 @@ static uint32_t text_move(struct merge *merge, uint32_t id)
 	return id;
 }
 
-static void who_move(struct merge *merge, struct who *who)
+static void who_move(struct who *who, void *merge)
 {
 	who->backend_type = text_move(merge, who->backend_type);
 	who->stack = text_move(merge, who->stack);
@@ -49,79 +45,22 @@ static void name_move(const struct name_key *key, void *context)
 	merge->label_bytes += LABEL_OVERHEAD + strlen(name);
 }
 
-static void lock_move(struct merge *merge, const struct lock_row *row)
-{
-	struct lock_row bare = *row, *sum;
-
-	who_move(merge, &bare.key.waiter);
-	sum = snapshot_lock(merge->to, &bare.key);
-	bare.holder_count = bare.tag_count = 0;
-	lock_add_row(sum, &bare);
-	for (size_t i = 0; i < row->holder_count; i++) {
-		struct holder holder = row->holders[i];
-
-		who_move(merge, &holder.who);
-		lock_add_holding(sum, holder);
-	}
-	for (size_t i = 0; i < row->tag_count; i++) {
-		struct tag_count tag = row->tags[i];
-
-		if (sum->tag_count >= MOST_TAGS)
-			tag.tag = (struct lock_tag){ .type = "unknown" };
-		lock_add_tag(sum, tag);
-	}
-}
-
 static void rows_move(struct merge *merge)
 {
-	const struct snapshot *from = merge->from;
-	const struct section_fault_row *fault;
-	struct snapshot *to = merge->to;
-	const struct table_row *table;
-	const struct lock_row *lock;
+	const struct row_transfer transfer = { .who_rewrite = who_move,
+					       .context = merge,
+					       .bound_tags = true };
 
-	for_each_row(lock, from->locks)
-		lock_move(merge, lock);
-	for_each_row(table, from->tables)
-		calls_add(&snapshot_table(to, table->key.name, table->key.shared)->lookups,
-			  &table->lookups, 1);
-	for_each_row(fault, from->faults) {
-		struct lock_key key = fault->key;
-		struct section_fault_row *sum;
-
-		who_move(merge, &key.waiter);
-		sum = snapshot_fault(to, &key);
-		sum->faults += fault->faults;
-		sum->time_ns += fault->time_ns;
-	}
-	for (size_t i = 0; i < from->open_wait_count; i++) {
-		struct open_wait *wait = ARRAY_APPEND(to->open_waits, to->open_wait_count);
-
-		*wait = from->open_waits[i];
-		who_move(merge, &wait->key.waiter);
-	}
-	snapshot_each_name_key(from, name_move, merge);
-}
-
-static void open_waits_drop(struct snapshot *snapshot)
-{
-	struct lock_row *row, *next;
-
-	free(snapshot->open_waits);
-	snapshot->open_waits = NULL;
-	snapshot->open_wait_count = 0;
-	HASH_ITER(hh, snapshot->locks, row, next) {
-		row->waits.open = row->waits.open_ns = 0;
-		if (!row->waits.count && row->acquires.count <= 0) {
-			HASH_DEL(snapshot->locks, row);
-			lock_free(row);
-		}
-	}
+	for_each_table(table)
+		table_merge(table, merge->to, merge->from, &transfer);
+	snapshot_each_name_key(merge->from, name_move, merge);
 }
 
 static void totals_add(struct snapshot *to, const struct snapshot *from)
 {
-	/* One that no sampling window fell into says that calls are unavailable; the sum has them.
+	/*
+	 * A snapshot without a sampling window lists calls as unavailable. Its conditions must not
+	 * replace those of a sum that has calls.
 	 */
 	if (from->hot_windows || !to->hot_windows)
 		to->conditions = from->conditions;
@@ -152,7 +91,9 @@ void snapshot_merge(struct snapshot *to, size_t *label_bytes, const struct snaps
 {
 	struct merge merge = { .to = to, .from = from, .label_bytes = *label_bytes };
 
-	open_waits_drop(to);
+	for_each_table(table)
+		if (table->expire)
+			table->expire(to);
 	totals_add(to, from);
 	rows_move(&merge);
 	snapshot_trim(to);

@@ -3,6 +3,7 @@
 #include "pgstall/report/blockers.h"
 #include "pgstall/model/json_build.h"
 #include "pgstall/report/json.h"
+#include "pgstall/report/json_rows.h"
 #include "base/units.h"
 
 #define SCHEMA 1

@@ -4,6 +4,7 @@
 #include "base/util.h"
 #include "pgstall/model/json_build.h"
 #include "pgstall/report/json.h"
+#include "pgstall/report/json_rows.h"
 #include "pgstall/report/output.h"
 
 /* A column is a field of the JSON row, or "heading=object.field". New ones go at the end. */
@@ -29,10 +30,23 @@ static const char *const columns[] = {
 static const char *const element_fields[] = { "le_ns",	 "count", "pid",    "state",
 					      "wait_ns", "type",  "object", "waits" };
 
+/* The columns above, then those that row tables add, then NULL. */
+static const char *column_at(size_t index)
+{
+	if (index < ARRAY_SIZE(columns))
+		return columns[index];
+	index -= ARRAY_SIZE(columns);
+	for_each_table(table)
+		for (const char *const *column = table->csv_columns; column && *column; column++)
+			if (!index--)
+				return *column;
+	return NULL;
+}
+
 void output_csv_header(FILE *out)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
-		fprintf(out, "%s%.*s", i ? "," : "", (int)strcspn(columns[i], "="), columns[i]);
+	for (size_t i = 0; column_at(i); i++)
+		fprintf(out, "%s%.*s", i ? "," : "", (int)strcspn(column_at(i), "="), column_at(i));
 	fputc('\n', out);
 }
 
@@ -76,7 +90,7 @@ static void write_plain(FILE *out, const json_t *value)
 		write_scalar(out, value);
 }
 
-/* A list as "a:b a:b". */
+/* Writes a list as one cell, with spaces between its elements and colons between their fields. */
 static void write_list(FILE *out, const json_t *array)
 {
 	char *text = NULL;
@@ -111,34 +125,39 @@ static void write_list(FILE *out, const json_t *array)
 /* Takes the reference to `row`. */
 static void write_row(FILE *out, const json_t *header, json_t *row)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(columns); i++) {
-		const json_t *value = field_get(row, columns[i]);
+	for (size_t i = 0; column_at(i); i++) {
+		const json_t *value = field_get(row, column_at(i));
 
 		if (i)
 			fputc(',', out);
 		if (json_is_array(value))
 			write_list(out, value);
 		else
-			write_scalar(out, value ? value : field_get(header, columns[i]));
+			write_scalar(out, value ? value : field_get(header, column_at(i)));
 	}
 	fputc('\n', out);
 	json_decref(row);
 }
 
+static void write_table(FILE *out, const json_t *header, const struct snapshot *snapshot,
+			const struct row_table *table)
+{
+	for_each_row_of(row, table, snapshot) {
+		json_t *object = json_of_row(snapshot, table, row);
+
+		if (table->csv_kind)
+			object_set(object, "kind", json_string(table->csv_kind));
+		write_row(out, header, object);
+	}
+}
+
 void output_csv(FILE *out, const struct snapshot *snapshot)
 {
 	json_t *header = json_of_header(snapshot);
-	const struct table_row *table;
-	const struct lock_row *lock;
 
-	for_each_row(lock, snapshot->locks)
-		write_row(out, header, json_of_lock(snapshot, lock));
-	for_each_row(table, snapshot->tables) {
-		json_t *row = json_of_table(snapshot, table);
-
-		object_set(row, "kind", json_string("hash_table"));
-		write_row(out, header, row);
-	}
+	for_each_table(table)
+		if (table->in_csv)
+			write_table(out, header, snapshot, table);
 	for (int i = 0; i < LOST_COUNT; i++)
 		if (snapshot->lost[i])
 			write_row(out, header,

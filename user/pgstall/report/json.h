@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The parts of a JSON report, for formats that are made of the same fields. */
+/* A JSON report's header and style, which other formats share. */
 #ifndef REPORT_JSON_H
 #define REPORT_JSON_H
 
@@ -14,10 +14,7 @@
 /* Takes over the reference. */
 void json_write_line(FILE *out, json_t *value);
 
-/* Each returns a new reference. */
-json_t *json_of_header(const struct snapshot *snapshot); /* all but the lists of rows */
-json_t *json_of_key(const struct snapshot *snapshot, const struct lock_key *key);
-json_t *json_of_lock(const struct snapshot *snapshot, const struct lock_row *row);
-json_t *json_of_table(const struct snapshot *snapshot, const struct table_row *row);
+/* All of a report but its rows and its verdict, as a new reference. */
+json_t *json_of_header(const struct snapshot *snapshot);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef MODEL_RECORDING_CODEC_H
 #define MODEL_RECORDING_CODEC_H
 
-#include "pgstall/model/recording/fields.h"
+#include "pgstall/model/recording/format.h"
 #include "pgstall/model/recording/interval.h"
 
 /* `index` numbers its first recorded interval within the file. Returns a new reference. */

@@ -2,19 +2,22 @@
 /* Rebuilds an interval from a line that anyone may have written. */
 #include "base/alloc.h"
 #include "base/text.h"
-#include "base/util.h"
 #include "pgstall/model/recording/codec.h"
 #include "pgstall/model/labels.h"
 
 #define LONGEST_LABEL 8192
 
-/* Well above what a trimmed snapshot has. Memory goes by rows, not by the bytes that claim them. */
+/*
+ * A few bytes of a line can claim a row that takes far more memory, so the lists have limits of
+ * their own. Both are well above what a trimmed snapshot has.
+ */
 #define MOST_ENTRIES 65536
 #define MOST_TAGS (4 * ROW_TAGS)
 
 struct decoder {
 	struct snapshot *snapshot;
-	struct lock_row *row; /* whose holders and tags are being read */
+	const struct row_table *table; /* whose rows are being read */
+	struct lock_row *row;	       /* whose holders and tags are being read */
 	struct who *identities;
 	size_t identity_count;
 };
@@ -73,8 +76,8 @@ static bool identity_find(const struct decoder *decoder, const json_t *number, s
 	return true;
 }
 
-static const char *key_decode(const struct decoder *decoder, const json_t *object,
-			      struct lock_key *key)
+/* Reads what lock_key_fields leaves out of a key, but for its waiter. */
+static const char *lock_key_decode(const json_t *object, struct lock_key *key)
 {
 	const json_t *partition = json_object_get(object, "partition");
 
@@ -85,9 +88,7 @@ static const char *key_decode(const struct decoder *decoder, const json_t *objec
 		return "partition";
 	if (partition)
 		key->partition = (int)json_integer_value(partition);
-	if (!identity_find(decoder, json_object_get(object, "waiter"), &key->waiter))
-		return "waiter";
-	return fields_load(object, lock_key_fields, key);
+	return NULL;
 }
 
 static const char *holder_decode(struct decoder *decoder, const json_t *array)
@@ -134,54 +135,49 @@ static int64_t histogram_decode(const json_t *array, uint64_t buckets[HISTOGRAM_
 	return total;
 }
 
-static const char *lock_decode(struct decoder *decoder, const json_t *object)
+/* `row` has the key and the fields, and `object` has the histogram, the holders and the tags. */
+static const char *lock_decode(struct decoder *decoder, const json_t *object,
+			       const struct lock_row *row)
 {
 	uint64_t buckets[HISTOGRAM_BUCKETS] = { 0 };
 	int64_t waits = histogram_decode(json_object_get(object, "histogram"), buckets);
-	struct lock_row row = { 0 };
-	const char *problem =
-		key_decode(decoder, object, &row.key) ?: fields_load(object, lock_row_fields, &row);
+	struct lock_row whole = *row;
 
-	if (problem)
-		return problem;
-	if (waits < 0 || !waits != !row.waits.count)
+	if (waits < 0 || !waits != !row->waits.count)
 		return "histogram";
-	row.buckets = waits ? buckets : NULL;
-	decoder->row = snapshot_lock(decoder->snapshot, &row.key);
-	lock_add_row(decoder->row, &row);
+	whole.buckets = waits ? buckets : NULL;
+	decoder->row = snapshot_lock(decoder->snapshot, &row->key);
+	lock_add_row(decoder->row, &whole);
 	return list_decode(decoder, object, "holders", JSON_ARRAY, holder_decode)
 		       ?: list_decode(decoder, object, "tags", JSON_OBJECT, tag_decode);
 }
 
-static const char *table_decode(struct decoder *decoder, const json_t *object)
+static const char *row_load(const struct decoder *decoder, const json_t *object, void *row)
 {
-	struct table_row row = { 0 };
-	const char *problem = fields_load(object, table_row_fields, &row);
+	const struct row_table *table = decoder->table;
+	struct lock_key *lock = row_lock_key(table, row);
+	struct who *waiter = row_waiter(table, row);
+	const char *problem = lock ? lock_key_decode(object, lock) : NULL;
 
-	calls_add(&snapshot_table(decoder->snapshot, row.key.name, row.key.shared)->lookups,
-		  &row.lookups, 1);
-	return problem;
+	if (problem)
+		return problem;
+	if (waiter && !identity_find(decoder, json_object_get(object, "waiter"), waiter))
+		return "waiter";
+	return fields_load(object, table->key_fields, row_key(table, row))
+		       ?: fields_load(object, table->fields, row);
 }
 
-static const char *fault_decode(struct decoder *decoder, const json_t *object)
+static const char *row_decode(struct decoder *decoder, const json_t *object)
 {
-	struct section_fault_row row = { 0 }, *sum;
-	const char *problem = key_decode(decoder, object, &row.key)
-				      ?: fields_load(object, section_fault_row_fields, &row);
+	void *row = xcalloc(1, decoder->table->row_size);
+	const char *problem = row_load(decoder, object, row);
 
-	sum = snapshot_fault(decoder->snapshot, &row.key);
-	sum->faults += row.faults;
-	sum->time_ns += row.time_ns;
+	if (!problem && decoder->table == &lock_rows)
+		problem = lock_decode(decoder, object, row);
+	else if (!problem)
+		row_merge(decoder->table, decoder->snapshot, row, NULL);
+	free(row);
 	return problem;
-}
-
-static const char *open_wait_decode(struct decoder *decoder, const json_t *object)
-{
-	struct snapshot *snapshot = decoder->snapshot;
-	struct open_wait *wait = ARRAY_APPEND(snapshot->open_waits, snapshot->open_wait_count);
-
-	return key_decode(decoder, object, &wait->key)
-		       ?: fields_load(object, open_wait_fields, wait);
 }
 
 static const char *unavailable_decode(struct decoder *decoder, const json_t *object)
@@ -193,7 +189,7 @@ static const char *unavailable_decode(struct decoder *decoder, const json_t *obj
 	return problem;
 }
 
-/* A name is an ornament, so one of a kind that a later release adds is passed over. */
+/* A report can do without a name, so one that is not valid, or of an unknown kind, is skipped. */
 static const char *name_decode(struct decoder *decoder, const json_t *object)
 {
 	struct name_key key = { 0 };
@@ -205,25 +201,36 @@ static const char *name_decode(struct decoder *decoder, const json_t *object)
 	return NULL;
 }
 
+static const char *tables_decode(struct decoder *decoder, const json_t *line)
+{
+	for_each_table(table) {
+		const char *problem;
+
+		decoder->table = table;
+		problem = list_decode(decoder, line, table->name, JSON_OBJECT, row_decode);
+		if (problem)
+			return problem;
+	}
+	return NULL;
+}
+
 const char *interval_decode(const json_t *line, struct interval *interval)
 {
-	/* The rows refer to the identities. */
-	static const struct {
-		const char *key;
-		decode_fn *decode;
-	} lists[] = {
-		{ "actors", identity_decode },	    { "locks", lock_decode },
-		{ "hash_tables", table_decode },    { "section_faults", fault_decode },
-		{ "open_waits", open_wait_decode }, { "unavailable", unavailable_decode },
-		{ "names", name_decode },
-	};
 	struct decoder decoder = { .snapshot = &interval->snapshot };
 	const char *problem;
 
 	*interval = (struct interval){ 0 };
 	problem = fields_load(line, interval_fields, interval);
-	for (size_t i = 0; i < ARRAY_SIZE(lists) && !problem; i++)
-		problem = list_decode(&decoder, line, lists[i].key, JSON_OBJECT, lists[i].decode);
+	/* The rows refer to the identities by number, so the identities come first. */
+	if (!problem)
+		problem = list_decode(&decoder, line, "actors", JSON_OBJECT, identity_decode);
+	if (!problem)
+		problem = tables_decode(&decoder, line);
+	if (!problem)
+		problem =
+			list_decode(&decoder, line, "unavailable", JSON_OBJECT, unavailable_decode);
+	if (!problem)
+		problem = list_decode(&decoder, line, "names", JSON_OBJECT, name_decode);
 	free(decoder.identities);
 	return problem;
 }

@@ -24,7 +24,7 @@ struct encoder {
 	struct seen_name *names;
 };
 
-/* A list that would be empty is left out. */
+/* Makes the list with its first value, so that a line has no empty lists. */
 static void list_put(json_t *object, const char *key, json_t *value)
 {
 	if (!json_object_get(object, key))
@@ -54,21 +54,8 @@ static json_int_t identity_number(struct encoder *encoder, const struct who *who
 	return (json_int_t)identity->number;
 }
 
-static json_t *key_encode(struct encoder *encoder, const struct lock_key *key)
+static void lock_parts_encode(struct encoder *encoder, json_t *object, const struct lock_row *row)
 {
-	json_t *object = fields_store(json_object(), lock_key_fields, key);
-
-	if (key->partition >= 0)
-		object_put(object, "partition", json_integer(key->partition));
-	if (!who_is_nobody(&key->waiter))
-		object_put(object, "waiter", json_integer(identity_number(encoder, &key->waiter)));
-	return object;
-}
-
-static json_t *lock_encode(struct encoder *encoder, const struct lock_row *row)
-{
-	json_t *object = fields_store(key_encode(encoder, &row->key), lock_row_fields, row);
-
 	for (unsigned int i = 0; row->buckets && i < HISTOGRAM_BUCKETS; i++) {
 		if (!row->buckets[i])
 			continue;
@@ -88,6 +75,21 @@ static json_t *lock_encode(struct encoder *encoder, const struct lock_row *row)
 	for (size_t i = 0; i < row->tag_count; i++)
 		list_put(object, "tags",
 			 fields_store(json_object(), tag_count_fields, &row->tags[i]));
+}
+
+static json_t *row_encode(struct encoder *encoder, const struct row_table *table, const void *row)
+{
+	json_t *object = fields_store(json_object(), table->key_fields, row_key(table, row));
+	const struct lock_key *lock = row_lock_key(table, row);
+	const struct who *waiter = row_waiter(table, row);
+
+	if (lock && lock->partition >= 0)
+		object_put(object, "partition", json_integer(lock->partition));
+	if (waiter && !who_is_nobody(waiter))
+		object_put(object, "waiter", json_integer(identity_number(encoder, waiter)));
+	fields_store(object, table->fields, row);
+	if (table == &lock_rows)
+		lock_parts_encode(encoder, object, row);
 	return object;
 }
 
@@ -114,29 +116,15 @@ json_t *interval_encode(const struct interval *interval, uint64_t index)
 	const struct snapshot *snapshot = &interval->snapshot;
 	json_t *line = json_pack("{sI}", "index", (json_int_t)index);
 	struct encoder encoder = { .snapshot = snapshot, .line = line };
-	const struct section_fault_row *fault;
-	const struct table_row *table;
-	const struct lock_row *lock;
 
 	fields_store(line, interval_fields, interval);
 	for (size_t i = 0; i < snapshot->conditions.unavailable_count; i++)
 		list_put(line, "unavailable",
 			 fields_store(json_object(), unavailable_fields,
 				      &snapshot->conditions.unavailable[i]));
-	for_each_row(lock, snapshot->locks)
-		list_put(line, "locks", lock_encode(&encoder, lock));
-	for_each_row(table, snapshot->tables)
-		list_put(line, "hash_tables", fields_store(json_object(), table_row_fields, table));
-	for_each_row(fault, snapshot->faults)
-		list_put(line, "section_faults",
-			 fields_store(key_encode(&encoder, &fault->key), section_fault_row_fields,
-				      fault));
-	for (size_t i = 0; i < snapshot->open_wait_count; i++) {
-		const struct open_wait *wait = &snapshot->open_waits[i];
-
-		list_put(line, "open_waits",
-			 fields_store(key_encode(&encoder, &wait->key), open_wait_fields, wait));
-	}
+	for_each_table(table)
+		for_each_row_of(row, table, snapshot)
+			list_put(line, table->name, row_encode(&encoder, table, row));
 	snapshot_each_name_key(snapshot, name_encode, &encoder);
 	rows_free(encoder.identities, free);
 	rows_free(encoder.names, free);

@@ -3,6 +3,7 @@
 #include "pgstall/report/html/page.h"
 #include "pgstall/report/html/timeline.h"
 #include "pgstall/report/json.h"
+#include "pgstall/report/json_rows.h"
 #include "pgstall/report/describe.h"
 #include "pgstall/report/write_verdict.h"
 #include "pgstall/model/json_build.h"

@@ -1,27 +1,19 @@
 // SPDX-License-Identifier: MIT
-/* Moves members between structs and JSON, as the tables in fields.c say. */
+/* Stores, reports and loads each type of field. */
+#include "pgstall/model/fields_json.h"
+
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "pgstall/model/json_build.h"
-#include "pgstall/model/recording/fields.h"
 
 /* Far above any real figure, and low enough that no sum or ratio of them is infinite. */
 #define LARGEST_REAL 1e18
 #define SMALLEST_REAL 1e-18
 
 #define LONGEST_TEXT 256
-
-/* Whole numbers of every size are little-endian here. */
-static uint64_t whole_get(const struct field *field, const char *member)
-{
-	uint64_t value = 0;
-
-	memcpy(&value, member, field->size);
-	return value;
-}
 
 static json_t *unless_empty(json_t *object)
 {
@@ -31,30 +23,30 @@ static json_t *unless_empty(json_t *object)
 	return NULL;
 }
 
-/* NULL if it is 0. */
+/* Returns NULL for a member that is 0 or empty, which a recording leaves out. */
 static json_t *value_store(const struct field *field, const char *member)
 {
 	char text[LONGEST_TEXT];
 	json_t *object;
-	double real;
 
 	switch (field->type) {
 	case FIELD_COUNT:
+	case FIELD_PEAK:
+	case FIELD_PID:
 	case FIELD_ID:
-		if (!whole_get(field, member))
+		if (!field_whole(field, member))
 			return NULL;
-		return json_integer((json_int_t)whole_get(field, member));
+		return json_of_count(field_whole(field, member));
 	case FIELD_REAL:
-		memcpy(&real, member, sizeof(real));
-		return real != 0 ? json_real(real) : NULL;
+		return field_real(member) != 0 ? json_real(field_real(member)) : NULL;
 	case FIELD_FLAG:
-		return whole_get(field, member) ? json_true() : NULL;
+		return field_whole(field, member) ? json_true() : NULL;
 	case FIELD_TEXT:
 		/* Cutting a text to size can have split a character. */
 		text_clean(text, sizeof(text), member, field->size);
 		return text[0] ? json_string(text) : NULL;
 	case FIELD_CHOICE:
-		return json_string(field->names[whole_get(field, member)]);
+		return json_string(field->names[field_whole(field, member)]);
 	case FIELD_STRUCT:
 		return unless_empty(fields_store(json_object(), field->fields, member));
 	default:
@@ -73,6 +65,43 @@ json_t *fields_store(json_t *object, const struct field *fields, const void *bas
 	for (const struct field *field = fields; field->name; field++)
 		object_put(object, field->name,
 			   value_store(field, (const char *)base + field->offset));
+	return object;
+}
+
+static json_t *value_report(const struct field *field, const char *member)
+{
+	json_t *object;
+
+	switch (field->type) {
+	case FIELD_COUNT:
+	case FIELD_PEAK:
+		return json_of_count(field_whole(field, member));
+	case FIELD_PID:
+		return json_of_pid((int)field_whole(field, member));
+	case FIELD_REAL:
+		return json_of_fraction(field_real(member));
+	case FIELD_FLAG:
+		return json_boolean(field_whole(field, member));
+	case FIELD_STRUCT:
+		return fields_report(json_object(), field->fields, member);
+	case FIELD_ARRAY:
+		object = json_object();
+		for (size_t i = 0; i < field->name_count; i++)
+			if (field->names[i])
+				object_set(object, field->names[i],
+					   value_report(field->fields,
+							member + i * field->fields->size));
+		return object;
+	default:
+		return value_store(field, member) ?: json_null();
+	}
+}
+
+json_t *fields_report(json_t *object, const struct field *fields, const void *base)
+{
+	for (const struct field *field = fields; field->name; field++)
+		object_set(object, field->name,
+			   value_report(field, (const char *)base + field->offset));
 	return object;
 }
 

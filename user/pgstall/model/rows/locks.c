@@ -1,13 +1,38 @@
 // SPDX-License-Identifier: MIT
-/* Ranks a snapshot's rows, and folds the least of them to keep its memory bounded. */
+/* The table of locks, whose least important rows are folded together to bound its memory. */
+#include "pgstall/model/field_list.h"
 #include "pgstall/model/snapshot.h"
 
-/* Over all rows. Past it, each row but the first few keeps only its largest. */
+/* With more holders than this in all, each row but the first few keeps only its greatest ones. */
 #define SNAPSHOT_HOLDERS 65536
 #define ROWS_WITH_ALL_HOLDERS 32
 #define FEW_HOLDERS 4
 
-/* A row is kept while there is room in its class. */
+#define OWNER struct lock_row
+#define WAITS(member) FIELD(FIELD_COUNT, #member, waits.member)
+static const struct field fields[] = {
+	FIELD(FIELD_COUNT, "waits", waits.count),
+	WAITS(wait_ns),
+	FIELD(FIELD_PEAK, "max_ns", waits.max_ns),
+	WAITS(runqueue_ns),
+	WAITS(unexamined_ns),
+	WAITS(cpu_ns),
+	WAITS(spins),
+	WAITS(sleeps),
+	WAITS(impossible),
+	ARRAY("modes", waits.modes, number_element, wait_mode_names),
+	WAITS(lower_bound),
+	WAITS(under_floor),
+	WAITS(hot_overlap),
+	ARRAY("counters", waits.counters, count_element, counter_names),
+	WAITS(open),
+	WAITS(open_ns),
+	STRUCT("acquires", acquires, calls_fields),
+	{ 0 },
+};
+#undef OWNER
+
+/* A row is kept while there is room in its class. Otherwise it is folded into a later class. */
 enum row_class {
 	ROW_WAITED,
 	ROW_UNWAITED,
@@ -30,8 +55,9 @@ static enum row_class row_class(const struct lock_row *row)
 	return lock_was_waited_for(row) ? ROW_WAITED : ROW_UNWAITED;
 }
 
-static int lock_rank(const struct lock_row *a, const struct lock_row *b)
+static int lock_rank(const void *first, const void *second)
 {
+	const struct lock_row *a = first, *b = second;
 	int order = DESCENDING(a->waits.wait_ns + a->waits.open_ns,
 			       b->waits.wait_ns + b->waits.open_ns);
 
@@ -42,57 +68,7 @@ static int lock_rank(const struct lock_row *a, const struct lock_row *b)
 	return order ? order : memcmp(&a->key, &b->key, sizeof(a->key));
 }
 
-static int table_rank(const struct table_row *a, const struct table_row *b)
-{
-	int order = DESCENDING(a->lookups.usage.ns, b->lookups.usage.ns);
-
-	return order ? order : memcmp(&a->key, &b->key, sizeof(a->key));
-}
-
-static int fault_rank(const struct section_fault_row *a, const struct section_fault_row *b)
-{
-	return DESCENDING(a->time_ns, b->time_ns);
-}
-
-static int holder_rank(const void *first, const void *second)
-{
-	const struct holder *a = first, *b = second;
-
-	return DESCENDING(a->wait_ns, b->wait_ns);
-}
-
-static int tag_rank(const void *first, const void *second)
-{
-	const struct tag_count *a = first, *b = second;
-
-	return DESCENDING(a->waits, b->waits);
-}
-
-static int open_wait_rank(const void *first, const void *second)
-{
-	const struct open_wait *a = first, *b = second;
-
-	return DESCENDING(a->wait_ns, b->wait_ns);
-}
-
-#define array_rank(array, count, rank)                                                             \
-	((count) ? qsort(array, count, sizeof(*(array)), rank) : (void)0)
-
-void lock_key_fold(struct lock_key *folded, const struct lock_key *key)
-{
-	char *offset;
-
-	*folded = *key;
-	folded->address = 0;
-	folded->partition = -1;
-	folded->page = (struct page){ 0 };
-	folded->folded = true;
-	offset = strrchr(folded->name, '+');
-	if (offset && lock_kinds[key->kind].has_offset)
-		memset(offset, 0, strlen(offset));
-}
-
-/* Into a row of a later class. */
+/* Adds a row to the one that stands for it in a later class, and frees it. */
 static void lock_fold(struct snapshot *snapshot, struct lock_row *row)
 {
 	enum row_class which = row_class(row);
@@ -127,23 +103,7 @@ static void class_keep(struct snapshot *snapshot, enum row_class which, size_t r
 	}
 }
 
-static void holders_keep(struct lock_row *row, size_t room)
-{
-	struct holder *holders = row->holders;
-	size_t count = row->holder_count;
-
-	array_rank(holders, count, holder_rank);
-	row->holders = NULL;
-	row->holder_count = 0;
-	for (size_t i = 0; i < count; i++)
-		if (i < room)
-			lock_add_holding(row, holders[i]);
-		else
-			lock_add_holder(row, 0, holders[i].state, holders[i].wait_ns);
-	free(holders);
-}
-
-void snapshot_trim(struct snapshot *snapshot)
+static void locks_trim(struct snapshot *snapshot)
 {
 	size_t holders = 0, rank = 0;
 	struct lock_row *row;
@@ -164,21 +124,7 @@ void snapshot_trim(struct snapshot *snapshot)
 	HASH_SORT(snapshot->locks, lock_rank);
 	for_each_row(row, snapshot->locks)
 		if (rank++ >= ROWS_WITH_ALL_HOLDERS)
-			holders_keep(row, FEW_HOLDERS);
-}
-
-void snapshot_rank(struct snapshot *snapshot)
-{
-	struct lock_row *row;
-
-	for_each_row(row, snapshot->locks) {
-		array_rank(row->holders, row->holder_count, holder_rank);
-		array_rank(row->tags, row->tag_count, tag_rank);
-	}
-	HASH_SORT(snapshot->locks, lock_rank);
-	HASH_SORT(snapshot->tables, table_rank);
-	HASH_SORT(snapshot->faults, fault_rank);
-	array_rank(snapshot->open_waits, snapshot->open_wait_count, open_wait_rank);
+			lock_keep_holders(row, FEW_HOLDERS);
 }
 
 static bool has_folded_calls(const struct snapshot *snapshot, const struct lock_key *key)
@@ -189,12 +135,13 @@ static bool has_folded_calls(const struct snapshot *snapshot, const struct lock_
 	return sum && sum->acquires.count > 0;
 }
 
-void snapshot_finish(struct snapshot *snapshot)
+/* Gives the wait time that no holder accounts for to `unknown`. */
+static void locks_finish(struct snapshot *snapshot)
 {
 	struct lock_row *row;
 	struct lock_key key;
 
-	/* What has been folded so far may include calls of locks that also have a row. */
+	/* A lock that was folded and then came back has some of its calls in the folded row. */
 	for_each_row(row, snapshot->locks) {
 		lock_key_fold(&key, &row->key);
 		row->acquires_partial = !row->key.folded && has_folded_calls(snapshot, &key);
@@ -211,5 +158,42 @@ void snapshot_finish(struct snapshot *snapshot)
 		if (known < row->waits.wait_ns)
 			lock_add_holder(row, 0, HOLDER_UNKNOWN, row->waits.wait_ns - known);
 	}
-	snapshot_rank(snapshot);
+}
+
+/* A lock that had nothing but open waits loses its row. */
+static void locks_expire(struct snapshot *snapshot)
+{
+	struct lock_row *row, *next;
+
+	HASH_ITER(hh, snapshot->locks, row, next) {
+		row->waits.open = row->waits.open_ns = 0;
+		if (!row->waits.count && row->acquires.count <= 0) {
+			HASH_DEL(snapshot->locks, row);
+			lock_free(row);
+		}
+	}
+}
+
+const struct row_table lock_rows = {
+	.name = "locks",
+	.rows_offset = offsetof(struct snapshot, locks),
+	.row_size = sizeof(struct lock_row),
+	.key_offset = offsetof(struct lock_row, key),
+	.key_size = sizeof(struct lock_key),
+	.waiter_offset = offsetof(struct lock_row, key.waiter),
+	.key_fields = lock_key_fields,
+	.fields = fields,
+	.rank = lock_rank,
+	.in_csv = true,
+	.parts_add = lock_parts_add,
+	.parts_free = lock_parts_free,
+	.parts_rank = lock_parts_rank,
+	.trim = locks_trim,
+	.finish = locks_finish,
+	.expire = locks_expire,
+};
+
+struct lock_row *snapshot_lock(struct snapshot *snapshot, const struct lock_key *key)
+{
+	return row_get(&lock_rows, snapshot, key);
 }

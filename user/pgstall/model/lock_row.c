@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: MIT
+/* Adds to one lock's row, and keeps its holders and tags within their bounds. */
+#include "pgstall/model/lock_row.h"
+
+#include "base/alloc.h"
+
+/* Each type of lock tag may have a sum of its own, beside the ROW_TAGS that are not sums. */
+#define MOST_TAGS (2 * ROW_TAGS)
+
+/* A full row forgets who its smallest holder was, and keeps the state and the time. */
+void lock_add_holding(struct lock_row *row, struct holder added)
+{
+	struct holder *smallest = NULL;
+
+	if (!added.wait_ns)
+		return;
+	for (size_t i = 0; i < row->holder_count; i++) {
+		struct holder *holder = &row->holders[i];
+
+		if (holder->pid == added.pid && holder->state == added.state &&
+		    !memcmp(&holder->who, &added.who, sizeof(added.who))) {
+			holder->wait_ns += added.wait_ns;
+			return;
+		}
+		if (holder->pid && (!smallest || holder->wait_ns < smallest->wait_ns))
+			smallest = holder;
+	}
+	if (!added.pid && row->holder_count >= 2 * ROW_HOLDERS && !who_is_nobody(&added.who)) {
+		lock_add_holder(row, 0, added.state, added.wait_ns);
+		return;
+	}
+	if (!added.pid || !smallest || row->holder_count < ROW_HOLDERS) {
+		*ARRAY_APPEND(row->holders, row->holder_count) = added;
+		return;
+	}
+	if (smallest->wait_ns < added.wait_ns) {
+		struct holder evicted = *smallest;
+
+		*smallest = added;
+		added = evicted;
+	}
+	/* Forget only the pid at first: many pids share a query or user, so those may fit. */
+	added.pid = added.inner_pid = 0;
+	lock_add_holding(row, added);
+}
+
+void lock_add_holder(struct lock_row *row, pid_t pid, enum holder_state state, uint64_t wait_ns)
+{
+	lock_add_holding(row, (struct holder){ .wait_ns = wait_ns, .pid = pid, .state = state });
+}
+
+/* A full row adds its rarest tag to a sum for that type. */
+void lock_add_tag(struct lock_row *row, struct tag_count added)
+{
+	struct tag_count *rarest = NULL;
+
+	for (size_t i = 0; i < row->tag_count; i++) {
+		struct tag_count *entry = &row->tags[i];
+
+		if (!memcmp(&entry->tag, &added.tag, sizeof(added.tag))) {
+			entry->waits += added.waits;
+			return;
+		}
+		if (!tag_is_sum(&entry->tag) && (!rarest || entry->waits < rarest->waits))
+			rarest = entry;
+	}
+	if (tag_is_sum(&added.tag) || !rarest || row->tag_count < ROW_TAGS) {
+		*ARRAY_APPEND(row->tags, row->tag_count) = added;
+		return;
+	}
+	if (rarest->waits <= added.waits) {
+		struct tag_count evicted = *rarest;
+
+		*rarest = added;
+		added = evicted;
+	}
+	memset(added.tag.fields, 0, sizeof(added.tag.fields));
+	lock_add_tag(row, added);
+}
+
+static void buckets_add(struct lock_row *row, const uint64_t *buckets)
+{
+	if (!buckets)
+		return;
+	if (!row->buckets)
+		row->buckets = xcalloc(HISTOGRAM_BUCKETS, sizeof(*row->buckets));
+	for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+		row->buckets[i] += buckets[i];
+}
+
+void lock_parts_add(void *to, const void *from, const struct row_transfer *transfer)
+{
+	const struct lock_row *row = from;
+	struct lock_row *sum = to;
+
+	buckets_add(sum, row->buckets);
+	for (size_t i = 0; i < row->holder_count; i++) {
+		struct holder holder = row->holders[i];
+
+		if (transfer)
+			transfer->who_rewrite(&holder.who, transfer->context);
+		lock_add_holding(sum, holder);
+	}
+	for (size_t i = 0; i < row->tag_count; i++) {
+		struct tag_count tag = row->tags[i];
+
+		if (transfer && transfer->bound_tags && sum->tag_count >= MOST_TAGS)
+			tag.tag = (struct lock_tag){ .type = "unknown" };
+		lock_add_tag(sum, tag);
+	}
+}
+
+void lock_add_row(struct lock_row *to, const struct lock_row *from)
+{
+	row_add(&lock_rows, to, from, NULL);
+}
+
+void lock_add_waits(struct lock_row *row, const struct waits *waits, const uint64_t *buckets)
+{
+	lock_add_row(row, &(struct lock_row){ .waits = *waits });
+	buckets_add(row, buckets);
+}
+
+static int holder_rank(const void *first, const void *second)
+{
+	const struct holder *a = first, *b = second;
+
+	return DESCENDING(a->wait_ns, b->wait_ns);
+}
+
+static int tag_rank(const void *first, const void *second)
+{
+	const struct tag_count *a = first, *b = second;
+
+	return DESCENDING(a->waits, b->waits);
+}
+
+void lock_parts_rank(void *row)
+{
+	struct lock_row *lock = row;
+
+	if (lock->holder_count)
+		qsort(lock->holders, lock->holder_count, sizeof(*lock->holders), holder_rank);
+	if (lock->tag_count)
+		qsort(lock->tags, lock->tag_count, sizeof(*lock->tags), tag_rank);
+}
+
+void lock_keep_holders(struct lock_row *row, size_t room)
+{
+	struct holder *holders = row->holders;
+	size_t count = row->holder_count;
+
+	if (count)
+		qsort(holders, count, sizeof(*holders), holder_rank);
+	row->holders = NULL;
+	row->holder_count = 0;
+	for (size_t i = 0; i < count; i++)
+		if (i < room)
+			lock_add_holding(row, holders[i]);
+		else
+			lock_add_holder(row, 0, holders[i].state, holders[i].wait_ns);
+	free(holders);
+}
+
+void lock_parts_free(void *row)
+{
+	struct lock_row *lock = row;
+
+	free(lock->buckets);
+	free(lock->holders);
+	free(lock->tags);
+}
+
+void lock_free(struct lock_row *row)
+{
+	lock_parts_free(row);
+	free(row);
+}
