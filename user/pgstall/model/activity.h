@@ -18,7 +18,10 @@ enum sleep_reason {
 
 /* Each is a sum, so that the tallies of two stretches of time add up. */
 enum tally {
-	/* A poll takes one sample of each backend; these count the samples that found it so. */
+	/*
+	 * A poll takes one sample of each backend. These count polls, samples, and samples by
+	 * state.
+	 */
 	TALLY_POLLS,
 	TALLY_BACKENDS,
 	TALLY_IDLE_IN_TRANSACTION,
@@ -68,7 +71,7 @@ struct activity {
 	uint64_t gauges[GAUGE_COUNT];
 };
 
-/* `from` is the later of the two. */
+/* `from` must be the later of the two, because its gauges replace those of `to`. */
 void activity_add(struct activity *to, const struct activity *from);
 
 #endif

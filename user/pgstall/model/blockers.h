@@ -18,7 +18,7 @@ enum lock_status {
 	STATUS_COUNT,
 };
 
-/* The same for a lock in every process, though dynamic shared memory has many addresses. */
+/* Where a lock is. Unlike an address in dynamic shared memory, it is the same in every process. */
 struct place {
 	uint64_t object; /* 0: the postmaster's shared memory; else an inode, or a pid negated */
 	uint64_t offset;

@@ -29,7 +29,7 @@ static double lock_tail_share(const struct lock_row *row)
 {
 	double left = TAIL * (double)row->waits.count, tail = 0, all = 0;
 
-	/* Fewer than ten waits have no tenth. */
+	/* The tail is the longest tenth of the waits, so it takes at least ten to have one. */
 	if (left < 1 || !row->buckets)
 		return NAN;
 	for (unsigned int i = HISTOGRAM_BUCKETS; i--;) {
@@ -86,7 +86,7 @@ static void call_figures(const struct snapshot *snapshot, const struct calls *ca
 {
 	const struct conditions *conditions = &snapshot->conditions;
 	bool saw_all = conditions->hot == HOT_EXACT && !calls_have_gaps(snapshot);
-	/* That no window saw a call does not mean that there was none. */
+	/* If no sampling window saw a call, there may still have been some between windows. */
 	bool known = probed && (calls->count > 0 || saw_all);
 	struct cost_figures *cost = &figures->cost;
 
@@ -122,7 +122,7 @@ void lock_figures(const struct snapshot *snapshot, const struct lock_row *row,
 		.tail_share = lock_tail_share(row),
 	};
 	cost_figures(conditions, (double)waits->cpu_ns, waits->counters, &figures->cost);
-	/* Such a wait is seen only from when it leaves its CPU until it is back. */
+	/* Counters are unknown for a wait that is seen only while it is off its CPU. */
 	for (int i = 0; queues && conditions->waits == WAITS_SLEEPS && i < COUNTER_COUNT; i++)
 		figures->cost.counters[i] = NAN;
 	call_figures(snapshot, &row->acquires,
@@ -155,7 +155,7 @@ double group_acquires(const struct snapshot *snapshot, const struct group *group
 
 static bool count_was_multiplexed(const struct count *count)
 {
-	/* The kernel reads the two times a moment apart. */
+	/* The kernel does not read the two times at once, so they can differ slightly anyway. */
 	return count->running < 0.999 * count->enabled;
 }
 

@@ -41,7 +41,7 @@ double lock_quantile(const struct lock_row *row, double quantile);
 /* An estimate of the time spent in the waits of one bucket. */
 double lock_bucket_ns(const struct lock_row *row, unsigned int bucket);
 
-/* Of the time that holders could account for, the share for which they were sought. */
+/* The share of a lock's wait time, less that in the run queue, for which holders were sought. */
 double lock_examined_share(const struct lock_row *row);
 
 /* The wait time of every lock, less the share for which no holder was sought. */

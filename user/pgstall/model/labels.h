@@ -22,7 +22,7 @@ void snapshot_each_name_key(const struct snapshot *snapshot,
 void snapshot_set_name(struct snapshot *snapshot, const struct name_key *key, const char *name);
 const char *snapshot_name(const struct snapshot *snapshot, struct name_key key); /* or NULL */
 
-/* Into a snapshot that has none, so that the numbers mean the same in both. */
+/* `to` must have no labels yet, so that each text gets the number that it has in `from`. */
 void labels_copy(struct snapshot *to, const struct snapshot *from);
 void labels_free(struct snapshot *snapshot);
 

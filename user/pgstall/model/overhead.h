@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-/* Each level lacks what those before it lack. */
+/* How much the overhead guard has dropped. Each level also drops what the ones before it drop. */
 enum guard_level {
 	GUARD_FULL,
 	GUARD_NO_HOT,
@@ -26,7 +26,7 @@ extern const char *const cost_names[COST_COUNT];
 
 struct overhead {
 	uint64_t costs[COST_COUNT]; /* CPU time, in nanoseconds */
-	/* What they are a share of: the server's CPU time, or one CPU's whenever that was more. */
+	/* The costs are a share of this: the server's CPU time, or one CPU's if that was more. */
 	uint64_t base_ns;
 	uint64_t hot_off_ns, detail_off_ns;
 	enum guard_level level; /* at the end */

@@ -31,7 +31,7 @@ static inline bool who_is_nobody(const struct who *who)
 	return !(who->query_id | who->database | who->user | who->backend_type | who->stack);
 }
 
-/* The same of one live backend, as its own memory has it. */
+/* Who one live backend is, as read from its own memory. */
 struct backend_identity {
 	uint64_t query_id; /* it stays while the backend is idle */
 	uint32_t database, user;

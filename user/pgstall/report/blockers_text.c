@@ -8,7 +8,7 @@
 #include "pgstall/report/describe.h"
 #include "base/units.h"
 
-/* JSON has them all. */
+/* The text lists at most this many of a lock's holders, and of its waiters. JSON lists them all. */
 #define LOCKERS_SHOWN 8
 
 struct line {

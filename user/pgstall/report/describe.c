@@ -105,7 +105,7 @@ struct label tag_object(const struct snapshot *snapshot, const struct lock_tag *
 	return label_of("%u/%u/%u/%u", field[0], field[1], field[2], field[3]);
 }
 
-/* Innermost first, since a cut keeps the start. */
+/* Puts the innermost caller first, because a label that is cut to fit keeps its start. */
 static struct label callers_label(const char *stack)
 {
 	struct label label = { "" };

@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "pgstall/model/snapshot.h"
 
-/* With the decimals that a small cost needs: "0.35%", "2%". */
+/* Formats a share with the decimals that a small cost needs: "0.35%", "2%". */
 struct cell format_overhead(double share);
 
 /* The snapshot's conditions, with what the guard dropped among the things that they lack. */

@@ -5,7 +5,10 @@
 
 #include "base/error.h"
 
-/* Whether file_create() would refuse, to say so before any slow work. It claims what that takes. */
+/*
+ * Fails if file_create() would refuse, so that the user hears of it before any slow work. It also
+ * claims the privileges that creating the file needs.
+ */
 int file_check(const char *path, bool replace, struct error *error);
 
 /* A new file that only its owner can read, never one behind a symbolic link. -1 on failure. */

@@ -5,7 +5,7 @@
 
 #include "pgstall/model/snapshot.h"
 
-/* Each measure comes with how much of it was taken, since 0 does not mean "not known". */
+/* Each measure comes with how much of it was taken, so that 0 can be told from "not known". */
 struct vitals {
 	uint64_t counted_ns; /* for which the next three are known */
 	uint64_t transactions;

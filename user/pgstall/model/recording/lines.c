@@ -178,7 +178,7 @@ static int extent_load(const struct lines *lines, const json_t *object, struct l
 	return 1;
 }
 
-/* The slow way, for headers, last lines and what other programs have rewritten. */
+/* Uses the JSON parser, for headers, last lines and lines that other programs have rewritten. */
 static int line_parse(struct lines *lines, const char *text, bool whole, struct line *line,
 		      struct error *error)
 {

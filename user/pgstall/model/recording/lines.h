@@ -34,7 +34,9 @@ void lines_close(struct lines *lines);
 /* 1 with a line, 0 at the end, -1 on failure. */
 int lines_next(struct lines *lines, struct line *line, struct error *error);
 
-/* Any line that has been passed. Whatever it returns, the caller clears `interval`. */
+/*
+ * Decodes any line that lines_next() has given. Whatever it returns, the caller clears `interval`.
+ */
 int lines_decode(const struct lines *lines, const struct line *line, struct interval *interval,
 		 struct error *error);
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Chooses the lines to parse. A roll-up follows its parts, so those wait until it is clear that
- * none will. */
+/*
+ * Chooses the lines to parse. A roll-up comes after the lines that it sums, so those are kept
+ * pending until it is clear that no roll-up will replace them.
+ */
 #include "pgstall/model/recording/reader.h"
 
 #include "base/alloc.h"
@@ -9,7 +11,7 @@
 #include "pgstall/model/recording/lines.h"
 #include "pgstall/model/recording/times.h"
 
-/* With roll-ups in place only a few dozen wait, and then one more for each hour. */
+/* In a file with roll-ups only a few dozen lines are pending, and one more for each hour. */
 #define MOST_PENDING 4096
 
 struct pass {
@@ -132,7 +134,10 @@ static bool line_is_wanted(const struct pass *pass, const struct line *line)
 	       line->start_ns + (line->span == 1 ? margin : line->length_ns) < recording->to_ns;
 }
 
-/* Whether the lines that wait from `first` on are exactly its parts. Some may have been deleted. */
+/*
+ * Whether the pending lines from `first` on are exactly the ones that a roll-up sums. Someone may
+ * have deleted lines from the file.
+ */
 static bool rollup_fits(const struct pass *pass, const struct line *line, size_t *first)
 {
 	uint64_t span = 0;

@@ -10,7 +10,7 @@
 
 #define NS_PER_DAY (86400 * NS_PER_S)
 
-/* "14:00" for a recording that began at 14:03 means its start, and not the next day. */
+/* For a recording that began at 14:03, "14:00" means its start, and not 14:00 on the next day. */
 #define LEAD_NS (3600 * NS_PER_S)
 
 /* What follows the time of day: ".250", then "Z", "UTC" or "+02:00". */

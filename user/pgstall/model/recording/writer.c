@@ -116,7 +116,7 @@ struct writer *writer_open(const struct writer_options *options, struct error *e
 	return NULL;
 }
 
-/* One that is too long is left out: its parts say the same. */
+/* A roll-up that is too long for a line is left out, since the lines that it sums say the same. */
 static int rollups_write(struct writer *writer, const struct interval *interval,
 			 struct error *error)
 {

@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/util.h"
 
-/* A hundredth of one backend. Below it, a lock can triple without anyone's noticing. */
+/* A hundredth of one backend, in waiting each second. Below it, a lock can triple unnoticed. */
 #define LEAST_ADDED_NS (10.0 * NS_PER_MS)
 
 /* Roll-ups this much shorter than a batch leave the batches nearly equal. */
@@ -25,7 +25,10 @@ struct gathering {
 	uint64_t span, seen;
 };
 
-/* Addresses, offsets, partitions, files and lines all move from one build to the next. */
+/*
+ * Matches locks by name and function alone, because addresses, offsets, partitions, files and lines
+ * all move from one build to the next.
+ */
 static struct compared_lock *lock_for(struct comparison *comparison, const struct lock_key *key)
 {
 	struct lock_key folded, shown, match;
@@ -73,7 +76,7 @@ static void batch_add(const struct interval *interval, void *context)
 	run->counted_seconds[batch] += (double)interval->vitals.counted_ns / NS_PER_S;
 	run->commits[batch] += (double)interval->vitals.transactions;
 	for_each_row(row, interval->snapshot.locks) {
-		/* Any other open wait is counted when it ends. */
+		/* Only waits still open at the end are added; the others count when they end. */
 		uint64_t ns = row->waits.wait_ns +
 			      (gathering->seen == gathering->span ? row->waits.open_ns : 0);
 		struct compared_lock *sums[] = { &comparison->all, NULL };

@@ -67,7 +67,7 @@ double batches_sum(const double values[BATCHES]);
 /* Whether its waiting grew by more than that share, beyond doubt, and by enough to matter. */
 bool lock_regressed(const struct compared_lock *lock, double share);
 
-/* compare_output.c. With a `share` that is not NAN, they mark the locks that regressed. */
+/* In write.c. Unless `share` is NAN, they mark the locks that regressed by more than it. */
 void comparison_write_text(FILE *out, const struct comparison *comparison, double share,
 			   size_t top);
 void comparison_write_json(FILE *out, const struct comparison *comparison, double share);

@@ -95,7 +95,7 @@ const CHARTS = [{
 function showValues(ms) {
   const point = ms === null ? null : points.findLast((one) => one.start <= ms);
   document.getElementById("moment").textContent = point
-    ? `${formatMoment(point.start)} UTC, for ${formatSeconds((point.end - point.start) / 1000)}`
+    ? `${formatTime(point.start)} UTC, for ${formatSeconds((point.end - point.start) / 1000)}`
     : HINT;
   for (const chart of CHARTS) {
     chart.formats.forEach((format, i) => {

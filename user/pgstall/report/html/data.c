@@ -106,7 +106,7 @@ json_t *page_data(struct recording *recording, enum grouping by, struct error *e
 	json_t *timeline = NULL, *data = NULL;
 	struct interval sum;
 
-	/* The table is always of locks. Any other grouping is what its rows open into. */
+	/* The page's table is always of locks. Any other grouping shows when a row is opened. */
 	if (!recording_sum(recording, by > BY_CLASS ? by : BY_QUERY, &sum, error))
 		timeline = timeline_make(recording, &sum, error);
 	if (timeline)

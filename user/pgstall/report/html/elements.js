@@ -32,7 +32,7 @@ const formatCount = (count) => scaled(count, ["", "k", "M", "G", "T"]);
 const formatNs = (ns) => scaled(ns, [" ns", " \u00b5s", " ms", " s"]);
 const formatBytes = (bytes) => scaled(bytes, [" B", " KiB", " MiB", " GiB", " TiB"], 1024);
 const formatPid = ({ pid, inner_pid: inner }) => (inner ? `${pid} (${inner} inside)` : `${pid}`);
-const formatMoment = (ms) => new Date(ms).toISOString().slice(0, 19).replace("T", " ");
+const formatTime = (ms) => new Date(ms).toISOString().slice(0, 19).replace("T", " ");
 
 function formatShare(share) {
   if (share === null) return "n/a";

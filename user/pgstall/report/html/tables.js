@@ -19,10 +19,10 @@ function showHeader() {
     "Backends": formatCount(seconds ? report.backend_seconds / seconds : null),
     "Host CPU busy": formatShare(vitals.cpu), "Most dirty memory": formatBytes(vitals.dirty),
   };
-  document.title = `pgstall: PostgreSQL ${server.version}, ${formatMoment(points[0].start)}`;
+  document.title = `pgstall: PostgreSQL ${server.version}, ${formatTime(points[0].start)}`;
   document.getElementById("title").append(`Lock contention in PostgreSQL ${server.version}`);
   document.getElementById("range").append(
-    `${formatMoment(points[0].start)} to ${formatMoment(points.at(-1).end)} UTC, ` +
+    `${formatTime(points[0].start)} to ${formatTime(points.at(-1).end)} UTC, ` +
     `${formatSeconds(seconds)} recorded, pid ${formatPid(server)}${server.exited ? " (exited)" : ""}`);
   document.getElementById("figures").append(...Object.entries(figures).map(([name, value]) => (
     element("div", {}, element("dt", {}, name), element("dd", {}, value)))));

@@ -8,12 +8,12 @@
 #include "pgstall/model/json_build.h"
 #include "pgstall/model/groups.h"
 
-/* About a point to a pixel. */
+/* This gives a chart about one point for each pixel of its width. */
 #define MOST_POINTS 1800
 #define NAMED_SERIES 5
 #define HEAT_ROWS (1 + (HISTOGRAM_BUCKETS - 1) / HISTOGRAM_STEPS)
 
-/* The clocks of two intervals differ by less; files that were recorded apart, by more. */
+/* A longer pause between two intervals is a gap in the recording, and not jitter of the clock. */
 #define GAP_NS NS_PER_S
 
 struct point {
@@ -85,7 +85,10 @@ static size_t series_of(const struct timeline *timeline, const struct lock_key *
 	return i;
 }
 
-/* A row has a wait's whole time when it ends. The chart shows that time when it passed. */
+/*
+ * A row counts a wait's whole time in the interval in which it ends, but the chart should show that
+ * time as it passed. So add the time of open waits now, and take it off again in the next interval.
+ */
 static void locks_add(struct timeline *timeline, const struct lock_row *locks)
 {
 	struct point *point = &timeline->point;
@@ -127,7 +130,10 @@ static void point_add(const struct interval *interval, void *context)
 		point_end(timeline);
 }
 
-/* That of a roll-up if it can be, so that each point takes one line. */
+/*
+ * How many intervals a point covers: a roll-up's span if possible, so that it is read from one
+ * line.
+ */
 static uint64_t point_span(uint64_t total)
 {
 	uint64_t least = (total - 1) / MOST_POINTS + 1, span = 1;

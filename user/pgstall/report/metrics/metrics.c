@@ -30,7 +30,7 @@ static struct series *series_of_lock(struct metrics *metrics, const struct lock_
 	struct lock_key class;
 
 	lock_key_fold(&class, key);
-	/* A lock in no known structure is named by its address, which is no label. */
+	/* A lock in no known structure is named by its address, which would make a poor label. */
 	return series_get(&metrics->locks, strncmp(class.name, "0x", 2) ? class.name : "(unnamed)",
 			  class.kind);
 }
@@ -85,7 +85,10 @@ static void lock_add(struct metrics *metrics, const struct snapshot *snapshot,
 	calls_measure(series, &figures.acquires, call_scale);
 }
 
-/* A second without a window has no estimate, so the next estimate stands for it too. */
+/*
+ * Returns the factor for this snapshot's calls. A snapshot without a sampling window has no
+ * estimate of calls, so the next estimate is scaled up to cover it too.
+ */
 static double call_scale_take(struct metrics *metrics, const struct snapshot *snapshot)
 {
 	uint64_t cpu_ns = snapshot->activity.cpu_ns;
@@ -93,7 +96,7 @@ static double call_scale_take(struct metrics *metrics, const struct snapshot *sn
 
 	if (snapshot->conditions.hot != HOT_SAMPLED)
 		return 1;
-	/* But not for a pause by the overhead guard, which can last for hours. */
+	/* A pause by the overhead guard is not covered, because it can last for hours. */
 	if (snapshot->overhead.hot_off_ns)
 		metrics->unsampled_cpu_ns = 0;
 	metrics->unsampled_cpu_ns += cpu_ns;

@@ -7,7 +7,7 @@
 
 #include "pgstall/model/snapshot.h"
 
-/* Of locks, and of hash tables. Further names are summed in one series. */
+/* The most series of locks, and of hash tables. Further names are summed in one series. */
 #define METRICS_SERIES 256
 
 /* Histogram buckets end at each power of two of nanoseconds, from 1 us to 69 s. */

@@ -16,7 +16,7 @@
 #define GRID_LINES 4
 #define LINE_HEIGHT 20
 
-/* Okabe and Ito's, which stay apart for colour-blind readers and on light or dark. */
+/* Okabe and Ito's colours, which colour-blind readers can tell apart, on light or dark. */
 static const char *const colours[SWEEP_TOP_LOCKS] = { "#0072b2", "#e69f00", "#009e73", "#cc79a7",
 						      "#56b4e9" };
 #define COLLAPSE_COLOUR "#d55e00"

@@ -8,7 +8,10 @@
 #include "base/alloc.h"
 #include "base/util.h"
 
-/* Runs on a noisy machine differ by 20%. */
+/*
+ * A run has collapsed below these shares of the throughput of its peers, or of the best point with
+ * fewer clients. Noise alone makes runs differ by 20%.
+ */
 #define COLLAPSE_AMONG_PEERS 0.7
 #define COLLAPSE_FROM_PEAK 0.5
 
@@ -72,7 +75,7 @@ static int ascending(const void *first, const void *second)
 	return -DESCENDING(*(const double *)first, *(const double *)second);
 }
 
-/* Of the double at `offset` in each run but `except`. */
+/* The median, over every run but `except`, of the double at `offset` in struct run. */
 static double runs_median(const struct point *point, size_t offset, const struct run *except)
 {
 	double values[SWEEP_RUNS];

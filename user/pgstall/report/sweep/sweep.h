@@ -44,7 +44,7 @@ void sweep_add_run(struct sweep *sweep, struct point *point, const struct snapsh
 		   double tps, double transactions);
 void sweep_free(struct sweep *sweep);
 
-/* Its name, with its kind where that alone could be taken for an LWLock's. */
+/* A lock's name, with its kind in front where the name alone could be taken for an LWLock's. */
 struct label sweep_lock_label(const struct sweep *sweep, size_t lock);
 
 /* Medians over a point's runs; NAN without any. */

@@ -10,10 +10,12 @@
 #define SUMMARY_LINES 3
 #define WARNING_LINES 3
 
-/* With fewer lines, the table needs them all. */
+/* On a screen with fewer lines, the summary is left out to make room for the table. */
 #define LEAST_LINES_FOR_SUMMARY 12
 
-/* The tracer repeats a warning while it holds, a little more often than this. */
+/*
+ * How long a warning is shown. The tracer repeats one that still holds a little sooner than this.
+ */
 #define WARNING_NS (12 * NS_PER_S)
 
 /* Text is written to `out`, and then read as lines. */
@@ -55,7 +57,7 @@ static void sheet_free(struct sheet *sheet)
 static void sheet_put(struct sheet *sheet, int line, int most, enum style style)
 {
 	sheet_split(sheet);
-	/* The last line runs on into the next, so that it is seen to be cut. */
+	/* Join the last line shown to the next, so that the reader sees text being cut off. */
 	if (most && sheet->count > most)
 		sheet->lines[most][-1] = ' ';
 	for (int i = 0; i < MIN(sheet->count, most); i++)

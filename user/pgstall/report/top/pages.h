@@ -8,7 +8,7 @@
 /* Two lines on where the time went, or more if the width demands it. */
 void page_summary(FILE *out, const struct snapshot *snapshot);
 
-/* `whole` has every identity, and `grouped` is it regrouped. */
+/* `whole` is a snapshot that is not grouped yet, and `grouped` is the same one regrouped. */
 void page_detail(FILE *out, const struct snapshot *whole, const struct snapshot *grouped,
 		 const struct topic *topic, int width);
 

@@ -78,7 +78,7 @@ static void add_lock(struct table *table, const struct snapshot *snapshot,
 	entry->topic = (struct topic){ row->key, lock_label(&row->key) };
 	entry->note = lock_note(snapshot, &row->key);
 	fill(&filler, bound, format_ns, (double)waits->wait_ns);
-	/* In a hang no wait ends, and that lock must still come first. */
+	/* Sort by open waits too: in a hang no wait ends, and the stuck lock must come first. */
 	entry->values[0] += (double)waits->open_ns;
 	fill(&filler, waits->hot_overlap ? "*" : "", format_count, (double)waits->count);
 	fill(&filler, "", format_share, figures.backend_share);
@@ -214,7 +214,9 @@ struct widths {
 	int label, figures, note;
 };
 
-/* What a lock protects says more than its last few figures, so the note is given room first. */
+/*
+ * The note on what a lock protects says more than the last figures, so it gets room before they do.
+ */
 static struct widths widths_for(const struct table *table, int width)
 {
 	int least = MIN(table->column_count, 4), spare;
@@ -226,7 +228,7 @@ static struct widths widths_for(const struct table *table, int width)
 		widths.label = MAX(width - widths.figures * CELL_COLUMNS, 4);
 		return widths;
 	}
-	/* Beyond 80 columns, half of the room goes to words. */
+	/* Of the width beyond 80 columns, half goes to figures and half to the label and note. */
 	if (width > 80)
 		widths.figures = MIN(widths.figures, 5 + (width - 80) / (2 * CELL_COLUMNS));
 	widths.figures = MIN(widths.figures, table->column_count);

@@ -18,13 +18,16 @@
 #include "base/util.h"
 #include "base/units.h"
 
-/* Last, since it makes macros of words such as `columns`. */
+/* This header comes last, because it makes macros of words such as `columns`. */
 #include <term.h>
 
 /* Enough to tell Escape from the start of an arrow key's sequence, even over ssh. */
 #define ESCAPE_DELAY_MS 100
 
-/* What is typed for another job stays readable, and would have us called without a break. */
+/*
+ * In the background, input that is typed for another job keeps the terminal readable. Without a
+ * pause, the caller would poll it in a busy loop.
+ */
 #define BACKGROUND_PAUSE_US 50000
 
 #define CONTROL(letter) ((letter)&0x1f)
@@ -32,11 +35,16 @@
 static SCREEN *screen;
 static bool is_utf8;
 
-/* The tracer lets SIGTSTP through on a thread of its own, once its costly probes are off. */
+/*
+ * The tracer unblocks SIGTSTP on a thread of its own, once its costly probes are off. So
+ * on_suspend() can run while the main thread is drawing.
+ */
 static pthread_mutex_t curses_mutex = PTHREAD_MUTEX_INITIALIZER;
 static sigset_t signals_outside;
 
-/* Around every use of `screen`, so that on_suspend() never finds one half done. */
+/*
+ * Every use of `screen` is between this and curses_leave(), so on_suspend() never interrupts one.
+ */
 static void curses_enter(void)
 {
 	sigset_t suspend, before;
@@ -73,12 +81,15 @@ static void on_suspend(int number)
 	pthread_sigmask(SIG_BLOCK, &suspend, NULL);
 	sigaction(number, &ours, NULL);
 	curses_leave();
-	/* It wakes the view, and the size may indeed have changed. */
+	/* SIGWINCH makes the view redraw, and the window may have been resized meanwhile. */
 	kill(getpid(), SIGWINCH);
 	errno = saved_errno;
 }
 
-/* After `bg` the terminal is the shell's, and the tracer has blocked what would stop us. */
+/*
+ * After `bg` the terminal belongs to the shell. The tracer blocks the signals that stop a
+ * background job from using it, so we have to check for ourselves.
+ */
 static bool is_in_background(void)
 {
 	pid_t owner = tcgetpgrp(STDIN_FILENO);

@@ -13,7 +13,7 @@ enum style {
 	STYLE_BAR,
 };
 
-/* Other keys are their characters. */
+/* A key that is not listed here is reported as its character. */
 enum press {
 	PRESS_NONE = -1,
 	PRESS_ESCAPE = 27,
@@ -29,7 +29,7 @@ enum press {
 	PRESS_OTHER,
 };
 
-/* Changes nothing, so that a refusal can come before the probes do. */
+/* Whether top can draw here. It changes nothing, so it can run before the probes are attached. */
 int terminal_check(struct error *error);
 
 /* From here on SIGHUP and SIGQUIT act as SIGTERM, which the caller must handle. */
@@ -40,7 +40,7 @@ bool terminal_is_gone(void);
 int terminal_lines(void);
 int terminal_columns(void);
 
-/* Does not wait. */
+/* The next key that was pressed. It returns at once if there is none. */
 int terminal_press(void);
 
 void terminal_erase(void);

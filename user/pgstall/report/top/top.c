@@ -11,7 +11,7 @@
 
 #define SIDEWAYS_STEP 16
 
-/* Further than any table or page goes, and safe to add to. */
+/* A line number past the end of any table or page, which can still be added to without overflow. */
 #define FAR (INT_MAX / 2)
 
 void top_init(struct top *top, enum grouping by)
@@ -28,7 +28,7 @@ void top_free(struct top *top)
 	free(top->table.entries);
 }
 
-/* The table's length if it has no such row. */
+/* Returns the table's length if no row has that topic. */
 static size_t row_of(const struct table *table, const struct topic *topic)
 {
 	size_t row = 0;
@@ -69,7 +69,10 @@ void top_take(struct top *top, struct snapshot *snapshot)
 	top->has_snapshot = true;
 	exchange(&top->whole, snapshot);
 	rebuild(top);
-	/* Waits come in bursts, and a page that went blank between them could not be read. */
+	/*
+	 * If the new snapshot has nothing on the open detail page, keep the old one. Waits come in
+	 * bursts, and a page that went blank between them could not be read.
+	 */
 	top->is_old =
 		top->page == PAGE_DETAIL && row_of(&top->table, &top->topic) == top->table.count;
 	if (top->is_old) {
@@ -163,7 +166,7 @@ static void press_on_table(struct top *top, int press)
 	}
 }
 
-/* Drawing knows the page's size, and cuts these down to it. */
+/* Scrolling may pass the page's end here. Only drawing knows the page's size, and corrects that. */
 static void press_on_page(struct top *top, int press)
 {
 	top->first_line = MIN(MAX(top->first_line + lines_moved(top, press), 0), FAR);

@@ -34,11 +34,14 @@ struct top {
 	uint64_t warning_ns;
 };
 
-/* Grouping by caller is on offer only if `by` starts as that. */
+/* The view offers grouping by caller only if `by` is BY_CALLER from the start. */
 void top_init(struct top *top, enum grouping by);
 void top_free(struct top *top);
 
-/* Takes over the snapshot, which has every identity, unless it has no use for it. */
+/*
+ * Takes a snapshot that is not grouped yet. It may swap it for an older one; the caller clears
+ * whichever is left.
+ */
 void top_take(struct top *top, struct snapshot *snapshot);
 void top_warn(struct top *top, const char *text);
 

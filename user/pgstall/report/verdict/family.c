@@ -61,7 +61,10 @@ static int by_relation(const void *first, const void *second)
 	return memcmp(&a->key->page, &b->key->page, offsetof(struct page, fork));
 }
 
-/* A page's content lock and its header have different addresses, and a buffer holds many pages. */
+/*
+ * Compares by page where there is one. Addresses would not do: a page's content lock and its header
+ * have different ones, and a buffer holds many pages in turn.
+ */
 static int by_object(const void *first, const void *second)
 {
 	const struct lock_key *a = ((const struct member *)first)->key;
@@ -106,7 +109,9 @@ static size_t find_largest(struct member *members, size_t count,
 	return groups;
 }
 
-/* Holders that were sought for this share of a row's time stand for the rest of it. */
+/*
+ * If holders were sought for at least this share of a row's time, they are scaled up to all of it.
+ */
 #define LEAST_EXAMINED 0.02
 
 static void add_tags(struct family *family, const struct lock_row *row)

@@ -13,7 +13,7 @@ struct member {
 	double ns, waits;
 };
 
-/* Times are of waits that ended, up to the wake-up. */
+/* The sums over the chosen rows. Times cover only waits that ended, and only until the wake-up. */
 struct family {
 	double ns, waits;
 	double modes[MODE_COUNT];

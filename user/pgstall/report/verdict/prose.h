@@ -8,7 +8,7 @@
 /* Appends, with a space before it if it follows other text. What does not fit is cut. */
 void prose_add(struct prose *prose, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* 0 if there is no whole. */
+/* Returns 0 if `whole` is not positive. */
 static inline double ratio(double part, double whole)
 {
 	return whole > 0 ? part / whole : 0;
@@ -29,7 +29,7 @@ static inline double gauge_of(const struct snapshot *snapshot, enum gauge gauge)
 	return (double)snapshot->activity.gauges[gauge];
 }
 
-/* How many backends the average poll found so. */
+/* How many backends the average poll found in the state that `tally` counts. */
 static inline double backends_found(const struct snapshot *snapshot, enum tally tally)
 {
 	return ratio(tally_of(snapshot, tally), tally_of(snapshot, TALLY_POLLS));

@@ -7,7 +7,7 @@
 #include "base/util.h"
 #include "pgstall/report/verdict/prose.h"
 
-/* docs/verdict.md lists where each applies. */
+/* docs/verdict.md says which rule uses each of these thresholds. */
 #define MOST 0.5
 #define FAST_PATH_FULL_SHARE 0.1
 #define CHURN_READ_SHARE 0.01
@@ -26,7 +26,10 @@ static double per_second(const struct snapshot *snapshot, enum tally tally)
 	return ratio(tally_of(snapshot, tally) * NS_PER_S, (double)snapshot->length_ns);
 }
 
-/* By count as well as by time: one long hold does not make its lock a hot one. */
+/*
+ * Whether one object has most of the waits and most of their time. Time alone is not enough: one
+ * long hold does not make its lock a hot one.
+ */
 static bool is_concentrated(const struct family *family)
 {
 	return family->object.ns >= MOST * family->ns &&
@@ -157,7 +160,10 @@ static bool full_pages_dominate(const struct snapshot *snapshot, const struct fa
 	/* An image omits the page's free space and may be compressed, so this is an upper bound. */
 	if (pages < 1 || pages * PAGE_BYTES < MOST * bytes)
 		return false;
-	/* A flush takes as long for a few small records as for none; see whether volume matters. */
+	/*
+	 * A flush of a few small records takes as long as an empty one, so check that the volume of
+	 * WAL matters.
+	 */
 	if (flushing && per_second(snapshot, TALLY_WAL_BYTES) < MEGABYTE)
 		return false;
 	prose_add(
@@ -171,7 +177,10 @@ static bool full_pages_dominate(const struct snapshot *snapshot, const struct fa
 	return true;
 }
 
-/* A commit waits until the lock is free; a backend that finds the WAL buffers full takes it. */
+/*
+ * The mode tells the two causes apart: a commit waits until WALWrite is free, while a backend that
+ * finds the WAL buffers full takes the lock.
+ */
 static bool commits_wait(const struct snapshot *snapshot, const struct family *family,
 			 struct finding *finding)
 {
@@ -303,7 +312,9 @@ static bool describe_lock(const struct snapshot *snapshot, const struct family *
 }
 
 #define PAGE_LOCKS "BufferContent", "Buffer Descriptors"
-/* From 19 a spinlock's site is named by its symbol, so the last stands for the one inlined in it.
+/*
+ * From 19 a spinlock's site is named by its symbol. ReserveXLogInsertLocation is inlined, so it
+ * then appears as XLogInsertRecord.
  */
 #define WAL_LOCKS                                                                                  \
 	"WALInsert", "WALBufMapping", "WALWrite", "ReserveXLogInsertLocation", "XLogInsertRecord"

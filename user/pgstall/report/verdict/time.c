@@ -51,9 +51,10 @@ static double take(double *pool, double wanted)
 }
 
 /*
- * The scheduler divides all time into three, and a lock wait has some of each. Spinning moves from
- * the CPU to the locks. A waiter that has been woken waits for a CPU, not for the lock, so that
- * stays with the run queue. Returns the time asleep that no lock accounts for.
+ * The scheduler divides a backend's time into running, runnable and asleep, and a lock wait has
+ * some of each. This moves spinning from the CPU's part to the locks' part. A waiter that has been
+ * woken waits for a CPU, not for the lock, so that time stays with the run queue. Returns the time
+ * asleep that no lock accounts for.
  */
 static double split_exact(const struct snapshot *snapshot, double *part_ns)
 {
@@ -80,7 +81,9 @@ static double split_exact(const struct snapshot *snapshot, double *part_ns)
 	return asleep;
 }
 
-/* False if there are no samples to split it by. */
+/*
+ * Divides the time asleep by what polls found sleepers waiting for. False if there are no samples.
+ */
 static bool split_sleep(const struct activity *activity, double asleep, double *part_ns)
 {
 	double samples = 0;
@@ -102,7 +105,10 @@ static bool cpus_are_saturated(const struct snapshot *snapshot)
 	       backends_in(snapshot, (double)snapshot->activity.cpu_ns) >= SATURATED_CPUS * cpus;
 }
 
-/* As under a quota or beside other programs; but also behind a pooler that sends in bursts. */
+/*
+ * Backends queue for a CPU under a quota or beside other programs, but also behind a pooler that
+ * sends them work in bursts.
+ */
 static bool runqueue_is_long(const struct snapshot *snapshot, const double *part_ns)
 {
 	return backends_in(snapshot, part_ns[PART_RUNQUEUE]) >= STARVED_BACKENDS &&

@@ -60,8 +60,9 @@ static bool row_shares_name(const struct lock_row *row, const void *context)
 }
 
 /*
- * Any lock looks busy while its holder is stopped, throttled or paging. Preemption is different:
- * it strikes a lock in proportion to how much that lock is held.
+ * Any lock seems busy while its holder is stopped, throttled or paging, so that time is not held
+ * against the lock. Time with a preempted holder is, because preemption strikes a lock in
+ * proportion to how much that lock is held.
  */
 static void weigh_locks(const struct family *family, struct finding *finding)
 {
@@ -92,7 +93,7 @@ static void weigh_open_waits(const struct snapshot *snapshot, struct finding *fi
 	const struct open_wait *waits = snapshot->open_waits;
 	size_t count = 0;
 
-	/* They are ranked by length. */
+	/* Open waits are ranked with the longest first. */
 	for (; count < snapshot->open_wait_count && waits[count].wait_ns >= STUCK_NS; count++)
 		finding->wait_ns += (double)MIN(waits[count].wait_ns, snapshot->length_ns);
 	if (count)
