@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 // The timeline: four charts that share one time axis, its zoom and its shading.
+/* global Dygraph, report, element, styled, legendEntry, formatBytes, formatCount, formatNs,
+   formatSeconds, formatShare, formatTime */
 "use strict";
 
 const { points, series, first_edge_ns: firstEdgeNs } = report.timeline;
@@ -45,8 +47,7 @@ function shade(canvas, area, graph) {
   canvas.globalAlpha = 1;
 }
 
-// Row n holds the waits that are over half of edge(n) and up to it.
-const edge = (row) => firstEdgeNs * 2 ** row;
+// Row n of the heat map holds the waits up to firstEdgeNs * 2 ** n, and over half of that.
 const heatRate = (point, count) => count * 1000 / Math.max(point.end - point.start, 1);
 const usedRows = points.flatMap((point) => point.heat.length
   ? [point.heat.findIndex((count) => count), point.heat.length - 1] : []);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 // What the page's scripts share. Names come from the server, so they are only ever text nodes.
+/* exported report, element, styled, legendEntry, sum, formatBytes, formatCount, formatNs,
+   formatPid, formatSeconds, formatShare, formatTime */
 "use strict";
 
 const report = JSON.parse(document.getElementById("data").textContent);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Everything but the charts: the headline figures, the verdict, and the tables.
+/* global report, points, element, styled, legendEntry, sum, formatBytes, formatCount, formatNs,
+   formatPid, formatSeconds, formatShare, formatTime */
 "use strict";
 
 const TIME_PARTS = {
