@@ -12,7 +12,10 @@ static void value_add(const struct field *field, char *to, const char *from)
 	switch (field->type) {
 	case FIELD_COUNT:
 		whole = field_whole(field, to) + field_whole(field, from);
-		memcpy(to, &whole, field->size);
+		if (field->size == sizeof(whole))
+			memcpy(to, &whole, sizeof(whole));
+		else
+			memcpy(to, &whole, field->size);
 		break;
 	case FIELD_PEAK:
 		if (field_whole(field, from) > field_whole(field, to))

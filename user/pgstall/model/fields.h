@@ -38,7 +38,11 @@ static inline uint64_t field_whole(const struct field *field, const char *member
 {
 	uint64_t value = 0;
 
-	memcpy(&value, member, field->size);
+	/* A copy of a constant size needs no call, and nearly every member has this one. */
+	if (field->size == sizeof(value))
+		memcpy(&value, member, sizeof(value));
+	else
+		memcpy(&value, member, field->size);
 	return value;
 }
 
