@@ -39,7 +39,7 @@ struct open_wait {
 	bool lower_bound;
 };
 
-/* Only the functions of labels.h touch these. */
+/* The texts and names that rows refer to by number. labels.h has the functions. */
 struct labels {
 	struct interned *by_text;
 	const char **texts;
