@@ -3,9 +3,10 @@
 #include "pgstall/report/html/page.h"
 #include "pgstall/report/html/timeline.h"
 #include "pgstall/report/json.h"
+#include "pgstall/report/json_rows.h"
 #include "pgstall/report/describe.h"
 #include "pgstall/report/write_verdict.h"
-#include "pgstall/model/recording/fields.h"
+#include "pgstall/model/json_build.h"
 #include "pgstall/model/groups.h"
 
 #define MOST_ROWS 200
@@ -105,7 +106,7 @@ json_t *page_data(struct recording *recording, enum grouping by, struct error *e
 	json_t *timeline = NULL, *data = NULL;
 	struct interval sum;
 
-	/* The table is always of locks. Any other grouping is what its rows open into. */
+	/* The page's table is always of locks. Any other grouping shows when a row is opened. */
 	if (!recording_sum(recording, by > BY_CLASS ? by : BY_QUERY, &sum, error))
 		timeline = timeline_make(recording, &sum, error);
 	if (timeline)

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 // What the page's scripts share. Names come from the server, so they are only ever text nodes.
+/* exported report, element, styled, legendEntry, sum, formatBytes, formatCount, formatNs,
+   formatPid, formatSeconds, formatShare, formatTime */
 "use strict";
 
 const report = JSON.parse(document.getElementById("data").textContent);
@@ -32,7 +34,7 @@ const formatCount = (count) => scaled(count, ["", "k", "M", "G", "T"]);
 const formatNs = (ns) => scaled(ns, [" ns", " \u00b5s", " ms", " s"]);
 const formatBytes = (bytes) => scaled(bytes, [" B", " KiB", " MiB", " GiB", " TiB"], 1024);
 const formatPid = ({ pid, inner_pid: inner }) => (inner ? `${pid} (${inner} inside)` : `${pid}`);
-const formatMoment = (ms) => new Date(ms).toISOString().slice(0, 19).replace("T", " ");
+const formatTime = (ms) => new Date(ms).toISOString().slice(0, 19).replace("T", " ");
 
 function formatShare(share) {
   if (share === null) return "n/a";

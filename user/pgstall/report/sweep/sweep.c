@@ -8,7 +8,10 @@
 #include "base/alloc.h"
 #include "base/util.h"
 
-/* Runs on a noisy machine differ by 20%. */
+/*
+ * A run has collapsed below these shares of the throughput of its peers, or of the best point with
+ * fewer clients. Noise alone makes runs differ by 20%.
+ */
 #define COLLAPSE_AMONG_PEERS 0.7
 #define COLLAPSE_FROM_PEAK 0.5
 
@@ -62,10 +65,7 @@ struct label sweep_lock_label(const struct sweep *sweep, size_t lock)
 	const struct lock_key *key = &sweep->locks[lock];
 	struct label label;
 
-	snprintf(label.text, sizeof(label.text), "%s%s",
-		 key->kind == LOCK_SPINLOCK    ? "spin: "
-		 : key->kind == LOCK_WAIT_LIST ? "list: "
-					       : "",
+	snprintf(label.text, sizeof(label.text), "%s%s", lock_kinds[key->kind].prefix ?: "",
 		 key->name);
 	return label;
 }
@@ -75,7 +75,7 @@ static int ascending(const void *first, const void *second)
 	return -DESCENDING(*(const double *)first, *(const double *)second);
 }
 
-/* Of the double at `offset` in each run but `except`. */
+/* The median, over every run but `except`, of the double at `offset` in struct run. */
 static double runs_median(const struct point *point, size_t offset, const struct run *except)
 {
 	double values[SWEEP_RUNS];
