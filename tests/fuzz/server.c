@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "pgstall/blockers/blockers.h"
+#include "pgstall/report/blockers.h"
 #include "base/util.h"
 #include "damage.h"
 #include "fuzz.h"

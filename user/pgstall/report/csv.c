@@ -155,6 +155,8 @@ void output_csv(FILE *out, const struct snapshot *snapshot)
 {
 	json_t *header = json_of_header(snapshot);
 
+	/* A row inherits what it lacks, and this column is a count, not the way of counting. */
+	json_object_del(header, "waits");
 	for_each_table(table)
 		if (table->in_csv)
 			write_table(out, header, snapshot, table);

@@ -18,8 +18,7 @@ static void key_fold(void *key)
 {
 	struct lock_key *lock = key;
 
-	if (!lock->folded)
-		lock_key_init_others(lock, lock->kind);
+	lock_key_init_others(lock, lock->kind);
 }
 
 const struct row_table section_fault_rows = {
