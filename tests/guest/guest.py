@@ -12,41 +12,36 @@ import shutil
 import socket
 import subprocess
 import time
-import warnings
 from pathlib import Path
-from typing import Callable, Mapping, Optional, Sequence, TypeVar, Union
+from typing import Mapping, Optional, Sequence, Union
 
 import pytest
 
 from tests.harness import BUILD, CACHE, TOP, run, scratch, spawn, stop, wait_until
 
-from .faults import TROUBLE, is_emulators_fault
-
-T = TypeVar("T")
+from .faults import TROUBLE
 
 SERIES = ("6.1", "6.12")
 
+# Debian 12's own QEMU hangs guests: see .ci/setup/steps.d/emulator.
+_QEMU = CACHE / "qemu/usr"
 _VIRTIOFSD = "/usr/lib/qemu/virtiofsd"
 _MEMORY = "2G"
 # Every check that these kernels can turn on at boot. Mitigations only slow the emulator.
 _COMMAND_LINE = ("console=ttyS0 loglevel=5 panic=-1 oops=panic slub_debug=FZP init_on_free=1 "
-                 "init_on_alloc=1 mitigations=off cryptomgr.notests tsc=reliable no_timer_check")
+                 "init_on_alloc=1 mitigations=off cryptomgr.notests tsc=reliable no_timer_check "
+                 "sysctl.kernel.hung_task_timeout_secs=60")
 # Machine check, bad page, oops, warning, soft lock-up.
 _BAD_TAINTS = 1 << 4 | 1 << 5 | 1 << 7 | 1 << 9 | 1 << 14
-_ATTEMPTS = 3
 # A guest sends a dot every two seconds, from the end of its boot.
 _SILENCE_SECONDS = 30
-_BOOT_SECONDS = 60
+_BOOT_SECONDS = 120
 # For the rest of a complaint to reach the log.
 _COMPLAINT_SECONDS = 5
 
 
 class GuestError(Exception):
     """The guest's kernel complained, hung or died."""
-
-
-class EmulatorError(GuestError):
-    """In one of the ways that the emulator is known to cause."""
 
 
 def _kernel(series: str) -> Path:
@@ -105,44 +100,26 @@ class Guest:
     """Running once it is made, and gone at the end of a `with`. Skips the test if it cannot be.
 
     It has two emulated CPUs and no network, so its timings prove nothing. It caches the host's
-    files: build before booting. /tmp is its own. If the emulator breaks it, it boots again and
-    repeats the command, so a command may rely only on those that were run as `lasting`.
+    files: build before booting. /tmp is its own. A hang or a complaint of its kernel raises
+    GuestError, and nothing is tried again.
     """
 
     def __init__(self, series: str, *, preempt: str = "voluntary"):
         if os.geteuid() != 0:
             pytest.skip("a guest needs root: run `sudo make test`")
-        for needed in (_kernel(series), Path(_VIRTIOFSD), Path("/bin/busybox")):
+        for needed in (_kernel(series), _QEMU, Path(_VIRTIOFSD), Path("/bin/busybox")):
             if not needed.exists():
-                pytest.skip(f"no {needed}: run `sudo make test` on Debian 12")
+                pytest.skip(f"no {needed}: run `sudo make test-guests` on Debian 12")
         self.series = series
         self.module = BUILD / f"kmod/linux-{series}/oncpu.ko"
         self._preempt = preempt
         self._jobs = 0
-        self._lasting: list[str] = []
         self._stack = contextlib.ExitStack()
-        self._is_up = False
         try:
-            self._persist(lambda: None)
+            self._boot(self._stack)
         except BaseException:
             self._stack.close()
             raise
-
-    def _persist(self, action: Callable[[], T], attempts: int = _ATTEMPTS) -> T:
-        try:
-            if not self._is_up:
-                self._stack.close()
-                self._boot(self._stack)
-                for script in self._lasting:
-                    self._run_script(script, "a repeated command", True, 300)
-                self._is_up = True
-            return action()
-        except EmulatorError as error:
-            if attempts == 1:
-                raise
-            warnings.warn(f"booting again, since the emulator seems to be at fault: {error}")
-            self._is_up = False
-        return self._persist(action, attempts - 1)
 
     def _boot(self, stack: contextlib.ExitStack) -> None:
         folder = self._folder = scratch("guest")
@@ -155,7 +132,9 @@ class Guest:
         stack.enter_context(self._port)
         with theirs:
             stack.callback(stop, spawn([
-                "qemu-system-x86_64", "-accel", "tcg,thread=multi", "-smp", 2, "-m", _MEMORY,
+                _QEMU / "bin/qemu-system-x86_64", "-L", _QEMU / "share/qemu",
+                "-L", _QEMU / "share/seabios",
+                "-accel", "tcg,thread=multi", "-smp", 2, "-m", _MEMORY,
                 "-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
                 "-object", f"memory-backend-memfd,id=memory,size={_MEMORY},share=on",
                 "-machine", "memory-backend=memory",
@@ -202,17 +181,16 @@ class Guest:
                 deadline = min(deadline, time.monotonic() + _COMPLAINT_SECONDS)
         log = self.log()[self._log_checked:]
         self._log_checked += len(log)
-        failure = EmulatorError if is_emulators_fault(log, hung) else GuestError
         if b"\n" not in line:
             self._port.close()
-            raise failure(f"Linux {self.series} died or hung in {what}\n"
-                          f"{self._read('output')}{log}")
+            raise GuestError(f"Linux {self.series} died or hung in {what}\n"
+                             f"{self._read('output')}{log}")
         if TROUBLE.search(log):
-            raise failure(f"Linux {self.series} complained in {what}\n{log}")
+            raise GuestError(f"Linux {self.series} complained in {what}\n{log}")
         return line.decode().strip()
 
     def run(self, command: Union[str, Sequence[object]], *, check: bool = True,
-            timeout: float = 300, lasting: bool = False,
+            timeout: float = 300,
             env: Optional[Mapping[str, str]] = None) -> "subprocess.CompletedProcess[str]":
         """Runs a shell line or an argument list, as root, at the top of the checkout."""
         if not isinstance(command, str):
@@ -225,13 +203,6 @@ class Guest:
                       "PGSTALL_MAX_OVERHEAD": "off", **(env or {})}
         script = (f"export {shlex.join(f'{k}={v}' for k, v in variables.items())}\n"
                   f"cd {shlex.quote(str(TOP))}\n{command}\n")
-        result = self._persist(functools.partial(self._run_script, script, command, check, timeout))
-        if lasting:
-            self._lasting.append(script)
-        return result
-
-    def _run_script(self, script: str, command: str, check: bool,
-                    timeout: float) -> "subprocess.CompletedProcess[str]":
         self._jobs += 1
         job = _exchange() / f"{self._folder.name}-{self._jobs}"
         job.write_text(script)
@@ -263,4 +234,4 @@ class Guest:
 
     def load_module(self) -> None:
         """Loads oncpu.ko, and opens the device to every user, as there is no udev here."""
-        self.run(f"insmod {shlex.quote(str(self.module))} && chmod 666 /dev/oncpu", lasting=True)
+        self.run(f"insmod {shlex.quote(str(self.module))} && chmod 666 /dev/oncpu")

@@ -1,27 +1,23 @@
 # SPDX-License-Identifier: MIT
-"""Which of a guest's failures earn another boot."""
+"""Which lines of a guest kernel's log fail a test."""
 
 import pytest
 
-from .faults import is_emulators_fault
+from .faults import TROUBLE
 
 
-def oops(title, code):
-    return (f"[ 9.1] {title}: 0000 [#1] PREEMPT SMP\n[ 9.1] RIP: 0010:exc_page_fault+0x1/0x2\n"
-            f"[ 9.1] Code: {code}\n[ 9.1] Call Trace:\n[ 9.2] Code: 90 90 <c3>\nKernel panic\n")
-
-
-@pytest.mark.parametrize("log, hung, excused", [
-    (oops("Oops: int3", "48 89 0f <1f> 44 00"), False, True),
-    (oops("int3", "48 89 66 <90> 44 00"), False, True),
-    (oops("Oops: int3", "48 89 cc <1f> 44 00"), False, False),
-    (oops("Oops: general protection fault", "48 89 0f <1f>"), False, False),
-    ("WARNING: CPU: 1\n" + oops("Oops: int3", "48 89 0f <1f>"), False, False),
-    ("watchdog: BUG: soft lockup - CPU#1 stuck for 22s!\nCall Trace:\n", True, True),
-    ("rcu: INFO: rcu_preempt detected stalls on CPUs/tasks:\n", True, True),
-    ("BUG: kernel NULL pointer dereference\n", True, False),
-    ("", True, True),
-    ("", False, False),
-], ids=range(10))
-def test_only_stale_code_and_hangs_are_excused(log, hung, excused):
-    assert is_emulators_fault(log, hung) == excused
+@pytest.mark.parametrize("line, fails", [
+    ("Oops: int3: 0000 [#1] PREEMPT SMP", True),
+    ("int3: 0000 [#1] PREEMPT SMP", True),
+    ("Oops: general protection fault", True),
+    ("WARNING: CPU: 1", True),
+    ("watchdog: BUG: soft lockup - CPU#1 stuck for 22s!", True),
+    ("rcu: INFO: rcu_preempt detected stalls on CPUs/tasks:", True),
+    ("INFO: task rmmod:120 blocked for more than 60 seconds.", True),
+    ("BUG: kernel NULL pointer dereference", True),
+    ("Kernel panic - not syncing: Attempted to kill init!", True),
+    ("oncpu: loading out-of-tree module taints kernel.", False),
+    ("", False),
+], ids=range(11))
+def test_every_crash_and_hang_is_trouble(line, fails):
+    assert bool(TROUBLE.search(f"[ 9.1] {line}\n")) == fails

@@ -29,9 +29,7 @@ def example():
 
 @pytest.fixture(params=SERIES)
 def guest(request, known_waits, example):
-    """On one CPU: QEMU 7.2 can crash a guest that patches code while another CPU runs it."""
     with Guest(request.param) as guest:
-        guest.run("echo 0 >/sys/devices/system/cpu/cpu1/online")
         yield guest
 
 
