@@ -8,16 +8,17 @@ from typing import Any, Callable, Iterator
 import pytest
 
 from tests.harness import MAJORS, Build, Cluster, default_build, find_builds
+from tests.harness.selection import keep_only
 
-pytest_plugins = ["tests.harness.lanes", "tests.harness.sanitizer_plugin"]
+pytest_plugins = ["tests.harness.tiers", "tests.harness.sanitizer_plugin"]
 
 # The guard would drop holders whenever the machine is slow. Its own tests unset this.
 os.environ.setdefault("PGSTALL_MAX_OVERHEAD", "off")
 
-_REMEDY = "install micromamba and run `sudo make test`, or set PGSTALL_PG_CONFIGS"
+_REMEDY = "install micromamba and run `sudo make test-builds`, or set PGSTALL_PG_CONFIGS"
 
 # The oldest and the newest compiler and major among Debian's. The rest are for --every-build.
-_USUAL_BUILDS = ("debian-15", "trixie-17", "experimental-19")
+_USUAL_BUILDS = ("debian-15", "experimental-19")
 
 
 def _missing(majors: set[int]) -> list[Any]:
@@ -47,7 +48,8 @@ def pytest_generate_tests(metafunc: Any) -> None:
 
 def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
     if config.getoption("every_build"):
-        items[:] = [item for item in items if {"each_build", "each_major"} & {*item.fixturenames}]
+        keep_only(config, items, [item for item in items if item.get_closest_marker("builds")
+                                  or {"each_build", "each_major"} & {*item.fixturenames}])
 
 
 @pytest.fixture(scope="session")
@@ -89,7 +91,7 @@ def root() -> None:
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
-    """Adds "passed failed skipped" to the file that PGSTALL_TALLY names, for .ci/run."""
+    """Adds "passed failed skipped" to the file that PGSTALL_TALLY names, for tests/run."""
     def count(*outcomes: str) -> int:
         return sum(len(terminalreporter.stats.get(outcome, [])) for outcome in outcomes)
 

@@ -5,7 +5,9 @@ LINT_FILES := $(sort $(shell find bpf kmod user tests .ci -type f ! -name '*.mod
 LINT_C := $(filter %.c,$(LINT_FILES))
 LINT_HEADERS := $(filter %.h,$(LINT_FILES))
 LINT_PYTHON := $(filter %.py,$(LINT_FILES))
-LINT_TYPED := $(foreach file,$(LINT_PYTHON),$(if $(filter test_%,$(notdir $(file))),,$(file)))
+LINT_SCRIPTS := $(wildcard user/pgstall/report/html/*.js)
+LINT_TYPED := $(foreach file,$(filter-out tests/layers/%,$(LINT_PYTHON)),\
+	$(if $(filter test_%,$(notdir $(file))),,$(file)))
 LINT_SHELL = $(shell grep -lE '^\#!.*\b(ba)?sh\b' $(LINT_FILES))
 
 tidy_stamps = $(patsubst %,$(BUILD)/lint/%.tidy,$(1))
@@ -28,11 +30,12 @@ $(TIDY_STAMPS): $(BUILD)/lint/%.tidy: % $(LINT_HEADERS) $(LINT_SKELETONS) .clang
 		-fno-caret-diagnostics
 	$(Q)touch $@
 
-.PHONY: lint-format lint-layers lint-tidy lint-shell lint-flake8 lint-mypy
+.PHONY: lint-format lint-layers lint-tidy lint-shell lint-flake8 lint-mypy lint-eslint
 
 lint:
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) --keep-going --output-sync \
-		lint-format lint-layers lint-shell lint-flake8 lint-mypy lint-tidy
+		lint-format lint-layers lint-shell lint-flake8 lint-mypy lint-eslint lint-sparse \
+		lint-tidy
 
 lint-tidy: $(TIDY_STAMPS)
 
@@ -47,6 +50,11 @@ lint-layers:
 lint-shell:
 	$(call say,CHECK,'shell scripts')
 	$(Q)shellcheck --external-sources $(LINT_SHELL)
+
+# Only Debian's own node looks in these folders by itself, and Debian's eslint needs them.
+lint-eslint:
+	$(call say,ESLINT,'JavaScript')
+	$(Q)NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint --max-warnings 0 $(LINT_SCRIPTS)
 
 lint-flake8:
 	$(call say,FLAKE8,'Python')

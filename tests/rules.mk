@@ -10,11 +10,11 @@ TEST_PG_CONFIG := $(firstword $(subst :, ,$(PGSTALL_PG_CONFIGS)) \
 	$(PGSTALL_CACHE)/debian-15/usr/lib/postgresql/15/bin/pg_config)
 SUBMAKE_FLAGS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) PG_CONFIG=$(TEST_PG_CONFIG)
 
-.PHONY: demo test test-builds lint bench FORCE
+.PHONY: demo check test test-builds test-guests test-all lint bench FORCE
 
 # Set-up is the remaking of an included file, so make starts again and sees what was installed.
-SETUP_GOALS := $(sort $(filter demo test lint bench,\
-	$(patsubst bench-%,bench,$(patsubst test-sanitized,test,$(patsubst test-builds,test,$(MAKECMDGOALS:fuzz=test))))))
+SETUP_GOALS := $(sort $(patsubst bench-%,bench,$(filter demo test test-builds test-guests \
+	test-packages test-sanitized fuzz chaos soak lint bench bench-%,$(MAKECMDGOALS))))
 ifneq ($(SETUP_GOALS),)
 ifndef MAKE_RESTARTS
 include $(BUILD)/setup.mk
@@ -28,13 +28,34 @@ demo:
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all
 	$(Q)$(PYTHON) -m tests.demo
 
-test:
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs sanitized
-	$(Q)tests/run $(PYTHON) -m pytest $(PYTEST_FLAGS)
+# $(call run_tests,STAGES[,FLAGS]). tests/run explains stages, and tests/harness/tiers.py the groups.
+run_tests = tests/run $(1) -- $(PYTHON) -m pytest $(2) $(PYTEST_FLAGS)
 
+check:
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs
+	$(Q)$(call run_tests,'check:1/2 check:2/2')
+
+# No server's test shares the CPUs with the guest, and the timed ones share them with nothing.
+test:
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs first-guest-module
+	$(Q)$(call run_tests,'check one_guest' 'live:1/2 live:2/2' timed)
+
+test-builds: STAGES := 'live,builds:1/2 live,builds:2/2' timed
 test-builds:
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs
-	$(Q)$(PYTHON) -m pytest --every-build $(PYTEST_FLAGS)
+	$(Q)$(call run_tests,$(STAGES),--every-build)
+
+test-guests:
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs guest-modules
+	$(Q)$(call run_tests,'all_guests one_guest')
+
+# One after another, whatever -j says, and on past a failure.
+test-all:
+	$(Q)failed=; \
+	for goal in test test-builds test-guests test-packages test-sanitized fuzz chaos; do \
+		$(MAKE) $$goal || failed="$$failed $$goal"; \
+	done; \
+	[ -z "$$failed" ] || { echo "These targets failed:$$failed" >&2; exit 1; }
 
 # Benchmarks that ran side by side would measure each other.
 ifneq ($(filter bench,$(SETUP_GOALS)),)

@@ -12,19 +12,20 @@ SANITIZED_FLAGS = BUILD=$(BUILD)/sanitized PLAIN_BUILD=$(BUILD) CC=$(CLANG) LDFL
 
 .PHONY: sanitized sanitized-all test-sanitized fuzz
 
-# What `make test` runs of it.
+# What the tests of the group `sanitizers` run.
 sanitized: $(LINT_SKELETONS)
 	$(Q)$(MAKE) $(SANITIZED_FLAGS) $(addprefix $(BUILD)/sanitized/,pgstall oncpu) \
 		unit-programs fuzz-programs
 
-# Python loads liboncpu.so, and has no sanitizer's runtime. The modules are for guests alone.
+# Python loads liboncpu.so, and has no sanitizer's runtime.
 sanitized-all: sanitized $(BUILD)/liboncpu.so
-	$(Q)$(MAKE) $(SANITIZED_FLAGS) GUEST_KERNELS= test-programs
+	$(Q)$(MAKE) $(SANITIZED_FLAGS) test-programs
 	$(Q)ln -sf ../liboncpu.so $(BUILD)/sanitized/
 
+test-sanitized: STAGES := 'check,sanitizers' 'live:1/2 live:2/2' timed
 test-sanitized:
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) sanitized-all
-	$(Q)PGSTALL_BUILD=$(BUILD)/sanitized $(PYTHON) -m pytest $(PYTEST_FLAGS)
+	$(Q)PGSTALL_BUILD=$(BUILD)/sanitized $(call run_tests,$(STAGES))
 
 fuzz:
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) sanitized

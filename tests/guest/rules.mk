@@ -11,11 +11,11 @@ $(BUILD)/kmod/linux-%/oncpu.ko: $(KMOD_SOURCES) $(GUEST_CACHE)/linux-%/vmlinuz
 	$(call kbuild,$(GUEST_CACHE)/linux-$*/build,$(@D),CONFIG_DEBUG_INFO_BTF_MODULES=)
 	$(Q)touch $@
 
-test-programs: $(GUEST_KERNELS:%=$(BUILD)/kmod/%/oncpu.ko)
+.PHONY: guest-modules first-guest-module lint-sparse
 
-.PHONY: lint-sparse
+guest-modules: $(GUEST_KERNELS:%=$(BUILD)/kmod/%/oncpu.ko)
+first-guest-module: $(patsubst %,$(BUILD)/kmod/%/oncpu.ko,$(filter linux-6.1,$(GUEST_KERNELS)))
 
-lint: lint-sparse
 lint-sparse:
 	$(call say,SPARSE,kmod)
 	$(call kbuild,$(GUEST_CACHE)/linux-6.1/build,$(BUILD)/kmod/linux-6.1,\

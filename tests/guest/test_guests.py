@@ -26,7 +26,7 @@ def all_but_full_table(provider):
 def boot(series, preempt):
     with Guest(series, preempt=preempt) as guest:
         said = guest.run("uname -r; mount -t debugfs none /sys/kernel/debug; "
-                         "cat /sys/kernel/debug/sched/preempt", lasting=True).stdout
+                         "cat /sys/kernel/debug/sched/preempt").stdout
         assert said.startswith(f"{series}.") and f"({preempt})" in said
         yield guest
 
@@ -36,7 +36,7 @@ def with_module(guest, command):
     try:
         return guest.run(command, check=False)
     finally:
-        guest.run("rmmod oncpu && test ! -e /dev/oncpu", lasting=True)
+        guest.run("rmmod oncpu && test ! -e /dev/oncpu")
 
 
 @pytest.fixture(scope="module")
@@ -48,26 +48,37 @@ def known_waits(build):
 
 
 class TestDefaultPreemption:
-    @pytest.fixture(scope="class", params=SERIES)
+    # The first kernel's boot is the one that `make test` has.
+    @pytest.fixture(scope="class", params=[
+        pytest.param(SERIES[0], marks=pytest.mark.one_guest), *SERIES[1:]])
     def guest(self, request, known_waits):
         yield from boot(request.param, "voluntary")
 
     @pytest.fixture(scope="class")
     def results(self, guest):
-        left_out = "" if guest.series == SERIES[0] else FULL_TABLE
-        return with_module(guest, f"{SUITE} module {left_out}")
+        return with_module(guest, f"{SUITE} module {FULL_TABLE}")
 
     @pytest.mark.parametrize("case", all_but_full_table("module"))
     def test_module(self, results, case):
         conformance.check(results, case)
 
-    @pytest.mark.parametrize("guest", SERIES[:1], indirect=True)
-    def test_full_table(self, guest, results):
-        conformance.check(results, FULL_TABLE)
-
     def test_members_move_from_the_server_to_the_module(self, guest):
         guest.run(f"/usr/bin/python3 -m tests.oncpu.member {shlex.quote(str(guest.module))}"
                   " && rmmod oncpu")
+
+    def test_the_tracer_counts_staged_waits(self, guest, known_waits):
+        output = guest.run(["/usr/bin/python3", "-m", "tests.guest.staged_waits", known_waits])
+        assert "the counts are right" in output.stdout
+
+
+class TestLongRuns:
+    @pytest.fixture(scope="class", params=SERIES)
+    def guest(self, request, known_waits):
+        yield from boot(request.param, "voluntary")
+
+    @pytest.mark.parametrize("guest", SERIES[:1], indirect=True)
+    def test_full_table(self, guest):
+        conformance.check(with_module(guest, f"{SUITE} module"), FULL_TABLE)
 
     def test_known_waits_in_a_container(self, guest, known_waits):
         output = guest.run(["/usr/bin/python3", "-m", "tests.production.in_guest", known_waits])
@@ -99,14 +110,8 @@ class TestFullPreemption:
         conformance.check(bpf_results, case)
 
     def test_the_module_loads_and_unloads_while_tasks_switch(self, guest):
-        """The hooks go while they are firing; the device is root's until udev gives it away.
-
-        QEMU 7.2 can loop for ever on code that the guest patches while another CPU runs it. With
-        ftrace's probes on the same tracepoints, ours come and go without any patching.
-        """
+        """The hooks go while they are firing; the device is root's until udev gives it away."""
         output = guest.run(f"""set -e
-            cd /sys/kernel/debug/tracing
-            echo 1 | tee events/sched/sched_switch/enable >events/sched/sched_wakeup/enable
             yes | cat >/dev/null &
             for round in 1 2 3 4 5; do
                 insmod {shlex.quote(str(guest.module))}

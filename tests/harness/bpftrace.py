@@ -38,8 +38,8 @@ class Bpftrace:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # bpftrace acts on SIGINT only when a poll is interrupted, as stopping it also does. A second
-        # SIGINT could kill it before it has printed its maps.
+        # bpftrace acts on SIGINT only when a poll is interrupted, as stopping it also does.
+        # A second SIGINT could kill it before it has printed its maps.
         def has_ended() -> bool:
             self.process.send_signal(signal.SIGSTOP)
             self.process.send_signal(signal.SIGCONT)

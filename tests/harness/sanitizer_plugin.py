@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Fails the test during which a sanitizer reported, and skips what a sanitized build cannot do."""
+"""Fails a test during which a sanitizer reported, and leaves out what that build cannot run."""
 
 import os
 from typing import Any, Generator
@@ -8,9 +8,10 @@ import pytest
 
 from . import sanitizers
 from .paths import BUILD, SANITIZED
+from .selection import keep_only
 
 # For whole folders. A single test has the mark `unsanitized`.
-_REASONS = {
+_UNSANITIZED_FOLDERS = {
     "guest": "an emulated guest is too slow and too small for the sanitizers",
     "packages": "packages are of the plain build",
     "pg_oncpu": "the extension is loaded by a server that has no sanitizer's runtime",
@@ -18,15 +19,15 @@ _REASONS = {
 
 
 def pytest_configure(config: Any) -> None:
-    config.addinivalue_line("markers", "unsanitized(reason): skipped by `make test-sanitized`")
+    config.addinivalue_line("markers", "unsanitized(reason): left out by `make test-sanitized`")
     os.environ.update(sanitizers.environment())
 
 
-def pytest_collection_modifyitems(items: list[Any]) -> None:
-    for item in items if BUILD == SANITIZED else []:
-        mark = item.get_closest_marker("unsanitized")
-        if reason := mark.args[0] if mark else _REASONS.get(item.path.parent.name):
-            item.add_marker(pytest.mark.skip(reason=f"not under the sanitizers: {reason}"))
+def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
+    if BUILD == SANITIZED:
+        keep_only(config, items, [
+            item for item in items if not item.get_closest_marker("unsanitized")
+            and item.path.parent.name not in _UNSANITIZED_FOLDERS])
 
 
 @pytest.hookimpl(hookwrapper=True)  # type: ignore[misc]

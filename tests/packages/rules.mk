@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# The clone that the tests of installation use, and those of them that are too slow for `make test`.
+# The clone that the tests of installation use, and the goal that runs them.
 
 CLONE_FOLDER := $(BUILD)/tests/packages
 CLONE_SOURCES = Makefile Kbuild README.md tests/packages/build-clone \
@@ -21,6 +21,5 @@ $(CLONE_FOLDER)/built: $(CLONE_SOURCES)
 endif
 
 test-packages:
-	$(Q).ci/setup/run test-packages
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs
-	$(Q)$(PYTHON) -m pytest $(PYTEST_FLAGS) tests/packages/test_*.py tests/packages/slow/test_*.py
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs guest-modules
+	$(Q)$(call run_tests,packages)

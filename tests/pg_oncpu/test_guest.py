@@ -3,12 +3,15 @@
 
 import shutil
 
+import pytest
+
 from tests.guest import Guest
 from tests.harness import BUILD
 
 from .hinted import build_libraries
 
 
+@pytest.mark.all_guests
 def test_module_gives_both_decisions(build):
     built = BUILD / "tests/pg_oncpu"
     built.mkdir(parents=True, exist_ok=True)

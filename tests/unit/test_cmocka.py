@@ -24,8 +24,9 @@ def results():
 
 @pytest.mark.parametrize("program, case", [
     (source.stem, case) for source in SOURCES for case in dict.fromkeys(cases(source)) or [None]])
-@pytest.mark.parametrize("folder", dict.fromkeys([BUILD, SANITIZED]),
-                         ids=lambda folder: "sanitized" if folder == SANITIZED else "plain")
+@pytest.mark.parametrize("folder", [
+    pytest.param(folder, id="sanitized", marks=pytest.mark.sanitizers) if folder == SANITIZED
+    else pytest.param(folder, id="plain") for folder in dict.fromkeys([BUILD, SANITIZED])])
 def test_case(request, results, folder, program, case):
     path = folder / "tests/unit" / program
     if folder == SANITIZED:

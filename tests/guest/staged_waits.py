@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: MIT
+"""Runs in a guest: the tracer loads, and counts one wait for a spinlock and one for an LWLock.
+
+Run as `python3 -m tests.guest.staged_waits known_waits.so`.
+"""
+
+import sys
+from pathlib import Path
+
+from tests.harness import default_build
+from tests.trace.stage import Stage
+from tests.trace.tracer import Trace, row_for
+
+
+def main(library: str) -> None:
+    build = default_build()
+    assert build, "there is no PostgreSQL to run"
+    with Stage(build, {}, Path(library)) as stage:
+        locks = {kind: stage.lock(kind) for kind in ("spinlock", "lwlock")}
+        with Trace(stage) as trace:
+            for lock in locks.values():
+                assert stage.contend(lock).waited
+        for kind, lock in locks.items():
+            row = row_for(trace.report, lock)
+            assert (row["kind"], row["waits"], row["open_waits"]) == (kind, 1, 0), row
+    print("the counts are right")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
