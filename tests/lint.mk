@@ -6,8 +6,7 @@ LINT_C := $(filter %.c,$(LINT_FILES))
 LINT_HEADERS := $(filter %.h,$(LINT_FILES))
 LINT_PYTHON := $(filter %.py,$(LINT_FILES))
 LINT_SCRIPTS := $(wildcard user/pgstall/report/html/*.js)
-LINT_TYPED := $(foreach file,$(filter-out tests/layers/%,$(LINT_PYTHON)),\
-	$(if $(filter test_%,$(notdir $(file))),,$(file)))
+LINT_TYPED := $(foreach file,$(LINT_PYTHON),$(if $(filter test_%,$(notdir $(file))),,$(file)))
 LINT_SHELL = $(shell grep -lE '^\#!.*\b(ba)?sh\b' $(LINT_FILES))
 
 tidy_stamps = $(patsubst %,$(BUILD)/lint/%.tidy,$(1))
@@ -54,7 +53,8 @@ lint-shell:
 # Only Debian's own node looks in these folders by itself, and Debian's eslint needs them.
 lint-eslint:
 	$(call say,ESLINT,'JavaScript')
-	$(Q)NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint --max-warnings 0 $(LINT_SCRIPTS)
+	$(Q)NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint --format unix --max-warnings 0 \
+		$(LINT_SCRIPTS)
 
 lint-flake8:
 	$(call say,FLAKE8,'Python')

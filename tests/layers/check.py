@@ -60,7 +60,8 @@ def _circle_in(graph: dict[str, set[str]]) -> Iterator[str]:
 
 
 def problems_in(top: Path) -> Iterator[str]:
-    files, folders = collections.defaultdict(set), collections.defaultdict(set)
+    files: dict[str, set[str]] = collections.defaultdict(set)
+    folders: dict[str, set[str]] = collections.defaultdict(set)
     for source in sorted(path for folder in ("kmod", "bpf", "user")
                          for path in (top / folder).rglob("*.[ch]") if not path.is_symlink()):
         name = str(source.relative_to(top))
@@ -76,7 +77,8 @@ def problems_in(top: Path) -> Iterator[str]:
     yield from _circle_in(folders)
 
     # Packages are built from a tree in which the tests need not work.
-    for path in sorted([*(top / "debian").rglob("*"), *(top / "user/dist").rglob("*")]):
+    for path in sorted(path for folder in ("debian", "user/dist")
+                       for path in (top / folder).rglob("*")):
         if path.is_file() and b"tests/" in path.read_bytes():
             yield f"{path.relative_to(top)} refers to tests/, which packaging must not depend on"
 

@@ -14,7 +14,7 @@ from tests.harness import BUILD, TOP, run
 def make(tmp_path):
     """Builds in a folder of its own, from the archives that are already made."""
     kept = [f"--old-file={shutil.copy(BUILD / f'lib{name}.a', tmp_path)}"
-            for name in ("binary", "oncpu", "common")]
+            for name in ("binary", "oncpu", "base")]
     environment = {key: value for key, value in os.environ.items() if key != "MAKEFLAGS"}
     return lambda *words: run(["make", "-C", TOP, f"BUILD={tmp_path}", *kept, *words],
                               env=environment)
