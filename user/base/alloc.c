@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
+
 void out_of_memory(void)
 {
 	fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
@@ -24,9 +26,7 @@ void *xcalloc(size_t count, size_t size)
 
 void *array_grow(void *array, size_t count, size_t size)
 {
-	/* The capacity is the next power of two, so it need not be stored. */
-	if (!array || !(count & (count - 1)))
-		array = reallocarray(array, count ? 2 * count : 1, size);
+	array = array_try_grow(array, count, size);
 	if (!array)
 		out_of_memory();
 	memset((char *)array + count * size, 0, size);

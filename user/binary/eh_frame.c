@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "binary/array.h"
+#include "base/array.h"
 #include "binary/elf_section.h"
 #include "base/util.h"
 

@@ -5,7 +5,7 @@
  */
 #include "binary/epilogue.h"
 
-#include "binary/array.h"
+#include "base/array.h"
 
 #define MAX_INSNS 1024
 #define INSN_WORK 32

@@ -5,7 +5,7 @@
 #include <dwarf.h>
 #include <string.h>
 
-#include "binary/array.h"
+#include "base/array.h"
 #include "binary/epilogue.h"
 #include "binary/held.h"
 #include "base/util.h"

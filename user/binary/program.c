@@ -5,7 +5,7 @@
 #include <dwarf.h>
 #include <string.h>
 
-#include "binary/array.h"
+#include "base/array.h"
 #include "base/util.h"
 
 /* A unit is about one step of the dataflow. A server needs a twentieth of this. */

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "binary/array.h"
+#include "base/array.h"
 #include "binary/held.h"
 #include "base/util.h"
 

@@ -2,7 +2,7 @@
 /* Searches x86-64 code for byte patterns, which is far faster than decoding it. */
 #include <string.h>
 
-#include "binary/array.h"
+#include "base/array.h"
 #include "binary/insn.h"
 #include "base/util.h"
 

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* Arrays that grow. */
-#ifndef BINARY_ARRAY_H
-#define BINARY_ARRAY_H
+/* Arrays that grow, for code that must outlive a lack of memory. alloc.h has those that exit. */
+#ifndef BASE_ARRAY_H
+#define BASE_ARRAY_H
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 
 /* Room for one more item, or NULL. The capacity is the power of two that the count implies. */
-static inline void *array_grow(void *items, size_t count, size_t item_size)
+static inline void *array_try_grow(void *items, size_t count, size_t item_size)
 {
-	if (count & (count - 1))
+	if (items && (count & (count - 1)))
 		return items;
 	return reallocarray(items, count ? 2 * count : 1, item_size);
 }
@@ -18,7 +18,7 @@ static inline void *array_grow(void *items, size_t count, size_t item_size)
 /* False if memory ran out, which leaves the array as it was. */
 #define array_append(items, count, item)                                                           \
 	({                                                                                         \
-		typeof(items) grown_ = array_grow(items, count, sizeof(*(items)));                 \
+		typeof(items) grown_ = array_try_grow(items, count, sizeof(*(items)));             \
 		if (grown_) {                                                                      \
 			(items) = grown_;                                                          \
 			grown_[(count)++] = (item);                                                \
