@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "binary/x86_64.h"
 #include "binary/plan.h"
 #include "binary/sections.h"
 #include "binary/statics.h"
@@ -20,18 +21,18 @@
 
 static json_t *register_json(uint8_t number)
 {
-	static const char *const names[ONCPU_REG_COUNT] = {
+	static const char *const names[REG_COUNT] = {
 		"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp",
 		"r8",  "r9",  "r10", "r11", "r12", "r13", "r14", "r15",
 	};
 
-	return number == ONCPU_REG_NONE ? json_null() : json_string(names[number]);
+	return number == REG_NONE ? json_null() : json_string(names[number]);
 }
 
-static json_t *rule_json(const struct oncpu_rule *rule)
+static json_t *rule_json(const struct address_rule *rule)
 {
 	return json_pack("{so sI sb so si si}", "base", register_json(rule->base), "displacement",
-			 NUMBER(rule->displacement), "load", rule->flags & ONCPU_RULE_LOAD, "index",
+			 NUMBER(rule->displacement), "load", rule->flags & RULE_LOAD, "index",
 			 register_json(rule->index), "scale", rule->scale, "offset", rule->offset);
 }
 

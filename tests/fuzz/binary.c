@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "binary/x86_64.h"
 #include "binary/plan.h"
 #include "binary/sections.h"
 #include "binary/statics.h"
@@ -20,10 +21,10 @@
 #define LONGEST_CHANGE 16
 
 /* The probes index arrays of registers by these. */
-static void check_rule(const struct oncpu_rule *rule)
+static void check_rule(const struct address_rule *rule)
 {
-	assert(rule->base < ONCPU_REG_COUNT || rule->base == ONCPU_REG_NONE);
-	assert(rule->index < ONCPU_REG_COUNT || rule->index == ONCPU_REG_NONE);
+	assert(rule->base < REG_COUNT || rule->base == REG_NONE);
+	assert(rule->index < REG_COUNT || rule->index == REG_NONE);
 }
 
 static void check_point(const struct image *image, const struct probe_point *point)

@@ -56,7 +56,7 @@ static struct patch_site site(const char *return_address, uint8_t base, int64_t 
 				    (uintptr_t)hook,
 				    { true,
 				      { .base = base,
-					.index = ONCPU_REG_NONE,
+					.index = REG_NONE,
 					.displacement = displacement,
 					.flags = flags,
 					.offset = offset } } };
@@ -76,7 +76,7 @@ static void the_hook_gets_each_lock(void **state)
 		site(in_rbp_return, RBP, -40, 0, 0),
 		site(in_r12_return, R12, 0, 0, 5),
 		site(in_r13_return, R13, 0, 0, 0),
-		site(on_stack_return, RSP, 8, ONCPU_RULE_LOAD, -3),
+		site(on_stack_return, RSP, 8, RULE_LOAD, -3),
 		{ (uintptr_t)nowhere_return, (uintptr_t)callee, (uintptr_t)hook, { 0 } },
 	};
 
@@ -95,7 +95,7 @@ static void one_bad_site_spares_the_rest(void **state)
 {
 	const struct patch_site bad[] = {
 		site(spared_return + 1, RBX, 0, 0, 0),
-		site(spared_return, ONCPU_REG_NONE, 0, 0, 0),
+		site(spared_return, REG_NONE, 0, 0, 0),
 		site(spared_return, RBX, INT64_C(1) << 31, 0, 0),
 	};
 

@@ -4,9 +4,9 @@
 #define BINARY_INSN_H
 
 #include "binary/image.h"
+#include "binary/rule.h"
 #include "binary/x86_64.h"
 
-#define REG_NONE ONCPU_REG_NONE
 #define REG_BIT(number) (1U << (number))
 
 enum op {

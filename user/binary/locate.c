@@ -4,20 +4,20 @@
 
 /* A rule's first half, and the value that it stands for. */
 struct base {
-	struct oncpu_rule rule;
+	struct address_rule rule;
 	struct value value;
 };
 
-static struct oncpu_rule rule_from(uint8_t reg, int64_t displacement, uint8_t flags)
+static struct address_rule rule_from(uint8_t reg, int64_t displacement, uint8_t flags)
 {
-	return (struct oncpu_rule){
+	return (struct address_rule){
 		.base = reg, .displacement = displacement, .flags = flags, .index = REG_NONE
 	};
 }
 
 /* An address, as a register or the image's bias plus a constant. */
 static bool address_rule(const struct machine *machine, const struct state *state,
-			 struct value address, unsigned int registers, struct oncpu_rule *rule)
+			 struct value address, unsigned int registers, struct address_rule *rule)
 {
 	if (!value_known(address))
 		return false;
@@ -39,14 +39,14 @@ static bool address_rule(const struct machine *machine, const struct state *stat
 }
 
 static bool slot_rule(const struct machine *machine, const struct state *state, int slot,
-		      unsigned int registers, struct oncpu_rule *rule)
+		      unsigned int registers, struct address_rule *rule)
 {
 	struct value address = value_offset(machine->stack, machine->slots[slot].offset);
 
 	if (!value_known(state->places[PLACE_SLOTS + slot]) ||
 	    !address_rule(machine, state, address, registers, rule))
 		return false;
-	rule->flags = ONCPU_RULE_LOAD;
+	rule->flags = RULE_LOAD;
 	return rule->base != REG_STACK || rule->displacement >= -RED_ZONE_BYTES;
 }
 
@@ -124,7 +124,7 @@ static int list_bases(const struct machine *machine, const struct state *state, 
 		if ((term->kind == KIND_LOAD || term->kind == KIND_CONSTANT) &&
 		    term->width == WORD_BYTES &&
 		    address_rule(machine, state, term->a, registers, &base->rule)) {
-			base->rule.flags = ONCPU_RULE_LOAD;
+			base->rule.flags = RULE_LOAD;
 			count++;
 		}
 	}
@@ -159,7 +159,7 @@ struct location locate(struct machine *machine, const struct state *state, struc
 
 struct location locate_int(struct machine *machine, const struct state *state, struct value value)
 {
-	struct oncpu_rule rule;
+	struct address_rule rule;
 
 	value = value_low(&machine->terms, value, sizeof(int32_t));
 	for (int place = 0; place < machine_places(machine); place++) {
@@ -176,7 +176,8 @@ struct location locate_int(struct machine *machine, const struct state *state, s
 	return (struct location){ 0 };
 }
 
-struct value rule_value(struct machine *machine, struct state *state, const struct oncpu_rule *rule)
+struct value rule_value(struct machine *machine, struct state *state,
+			const struct address_rule *rule)
 {
 	struct operand base = {
 		.kind = OPERAND_MEMORY,
@@ -186,8 +187,8 @@ struct value rule_value(struct machine *machine, struct state *state, const stru
 		.number = rule->displacement,
 		.in_image = rule->base == REG_NONE,
 	};
-	struct value value = rule->flags & ONCPU_RULE_LOAD ? machine_read(machine, state, &base)
-							   : machine_address(machine, state, &base);
+	struct value value = rule->flags & RULE_LOAD ? machine_read(machine, state, &base)
+						     : machine_address(machine, state, &base);
 
 	if (rule->index != REG_NONE)
 		value = value_add(&machine->terms, value, state->places[rule->index], rule->scale);

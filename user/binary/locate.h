@@ -15,6 +15,6 @@ struct location locate_int(struct machine *machine, const struct state *state, s
 
 /* What a rule computes. */
 struct value rule_value(struct machine *machine, struct state *state,
-			const struct oncpu_rule *rule);
+			const struct address_rule *rule);
 
 #endif

@@ -4,7 +4,7 @@
 #define BINARY_PLAN_H
 
 #include "binary/image.h"
-#include "kmod/oncpu_uapi.h"
+#include "binary/rule.h"
 
 #define PLAN_MAX_POINTS 8
 #define PLAN_MAX_SLEEPS 48
@@ -16,7 +16,7 @@
  */
 struct location {
 	bool known;
-	struct oncpu_rule rule;
+	struct address_rule rule;
 };
 
 /* An instruction to probe. */

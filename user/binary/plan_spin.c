@@ -32,7 +32,7 @@ static struct location return_address_in(struct machine *machine, const struct s
 {
 	struct location location = locate(machine, state, machine->stack, REGS_PRESERVED);
 
-	location.rule.flags |= ONCPU_RULE_LOAD;
+	location.rule.flags |= RULE_LOAD;
 	return location;
 }
 

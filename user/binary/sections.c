@@ -21,7 +21,7 @@ struct builder {
 	bool lacks_tail; /* that of s_lock, which is part of every section */
 };
 
-static bool rules_equal(const struct oncpu_rule *a, const struct oncpu_rule *b)
+static bool rules_equal(const struct address_rule *a, const struct address_rule *b)
 {
 	return !memcmp(a, b, sizeof(*a));
 }

@@ -5,7 +5,7 @@
 
 #include "binary/frames.h"
 #include "binary/image.h"
-#include "kmod/oncpu_uapi.h"
+#include "binary/rule.h"
 
 /*
  * A task whose next instruction lies in [start, end) holds the spinlock at `lock`. A rule with no
@@ -13,9 +13,9 @@
  */
 struct section_range {
 	uint64_t start, end;
-	struct oncpu_rule lock;
+	struct address_rule lock;
 	/* Just after the exchange: the lock is held only if this register's low byte is 0. */
-	uint8_t won_if_zero; /* ONCPU_REG_NONE elsewhere */
+	uint8_t won_if_zero; /* REG_NONE elsewhere */
 	/*
 	 * These instructions also run for an object that needs no lock, such as a hash table that
 	 * is not partitioned. `lock` is then that object's unused lock, which nobody waits for. So
@@ -31,7 +31,7 @@ struct section_range {
  */
 struct section_call {
 	uint64_t return_address;
-	struct oncpu_rule lock;
+	struct address_rule lock;
 	uint64_t callee;	    /* perhaps a PLT stub; 0 if the call is indirect */
 	struct frame_import import; /* got_slot is 0 unless it goes through the GOT */
 	bool conditional;	    /* as in section_range */
@@ -46,7 +46,7 @@ struct section_site {
 	bool mapped; /* every instruction and call of its section has a rule */
 	/* Where it does not depend on the caller: the lock, by a rule that uses no register. */
 	bool lock_is_global;
-	struct oncpu_rule lock;
+	struct address_rule lock;
 };
 
 struct section_map {

@@ -3,8 +3,6 @@
 #ifndef BINARY_X86_64_H
 #define BINARY_X86_64_H
 
-#include "kmod/oncpu_uapi.h"
-
 /* In DWARF order. */
 enum {
 	RAX,
@@ -26,7 +24,7 @@ enum {
 };
 
 enum {
-	REG_COUNT = ONCPU_REG_COUNT,
+	REG_COUNT = R15 + 1,
 	REG_STACK = RSP,
 	REG_FRAME = RBP,
 	REG_RESULT = RAX,

@@ -12,6 +12,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "binary/x86_64.h"
+
 #define STUB_SIZE 32
 #define DWARF_RSP 7
 
@@ -36,21 +38,20 @@ static uint8_t *emit(uint8_t *at, const void *bytes, size_t size)
 }
 
 /* Puts the value of `rule` into rsi. NULL if these two instructions cannot express it. */
-static uint8_t *emit_rule(uint8_t *at, const struct oncpu_rule *rule)
+static uint8_t *emit_rule(uint8_t *at, const struct address_rule *rule)
 {
-	static const uint8_t encodings[ONCPU_REG_COUNT] = { 0, 2, 1,  3,  6,  7,  5,  4,
-							    8, 9, 10, 11, 12, 13, 14, 15 };
+	static const uint8_t encodings[REG_COUNT] = { 0, 2, 1,	3,  6,	7,  5,	4,
+						      8, 9, 10, 11, 12, 13, 14, 15 };
 	static const uint8_t add_to_rsi[] = { 0x48, 0x81, 0xc6 };
 	/* The call has pushed its return address since the rule held. */
 	int64_t displacement = rule->displacement + (rule->base == DWARF_RSP ? 8 : 0);
 
-	if (rule->base >= ONCPU_REG_COUNT || rule->index != ONCPU_REG_NONE ||
-	    !fits_32_bits(displacement))
+	if (rule->base >= REG_COUNT || rule->index != REG_NONE || !fits_32_bits(displacement))
 		return NULL;
 
 	*at++ = 0x48 | encodings[rule->base] >> 3;
-	*at++ = rule->flags & ONCPU_RULE_LOAD ? 0x8b : 0x8d; /* mov or lea */
-	*at++ = 0xb4;					     /* disp32(base), %rsi */
+	*at++ = rule->flags & RULE_LOAD ? 0x8b : 0x8d; /* mov or lea */
+	*at++ = 0xb4;				       /* disp32(base), %rsi */
 	*at++ = 0x20 | (encodings[rule->base] & 7);
 	at = emit(at, &(int32_t){ displacement }, sizeof(int32_t));
 	at = emit(at, add_to_rsi, sizeof(add_to_rsi));

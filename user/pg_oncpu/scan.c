@@ -26,11 +26,15 @@
 
 #define scan_size(ranges) (sizeof(struct scan) + (ranges) * sizeof(struct oncpu_range))
 
+_Static_assert(REG_NONE == ONCPU_REG_NONE && RULE_LOAD == ONCPU_RULE_LOAD,
+	       "the providers take the analysis's rules as they are");
+
 /* The pointers lead into memory that the child shares with its parent. */
 struct findings {
 	struct scan *scan;
 	struct error *error;
-	size_t objects; /* seen so far. The first is the executable, which only glibc leaves unnamed. */
+	size_t objects; /* seen so far. The first is the executable, which only glibc leaves
+			   unnamed. */
 };
 
 static int add_calls(struct scan *scan, const struct image *image, uintptr_t bias,
@@ -74,11 +78,10 @@ static struct oncpu_range range_relocate(const struct section_range *section, ui
 {
 	struct oncpu_range range = { .start = section->start + bias,
 				     .end = section->end + bias,
-				     .rule = section->lock,
+				     .rule = RULE_AS(struct oncpu_rule,
+						     rule_relocate(section->lock, bias)),
 				     .if_zero = section->won_if_zero };
 
-	if (range.rule.base == ONCPU_REG_NONE)
-		range.rule.displacement += bias;
 	return range;
 }
 

@@ -4,6 +4,7 @@
 #define PG_ONCPU_SCAN_H
 
 #include "oncpu/lib/oncpu_uapi.h"
+#include "kmod/oncpu_uapi.h"
 #include "pg_oncpu/patch.h"
 
 struct scan {

@@ -5,6 +5,7 @@
 #include "pgstall/blockers/unwind.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "binary/x86_64.h"
 #include "pgstall/server/symbols/lock_names.h"
 
 /* `call *slot(%rip)` is the longest way to call s_lock. */
@@ -31,18 +32,17 @@ static bool stack_peek(const struct call_stack *stack, uint64_t address, void *t
 
 static uint64_t register_value(const struct frame *frame, uint8_t number)
 {
-	return number < ONCPU_REG_COUNT ? frame->regs[number] : 0;
+	return number < REG_COUNT ? frame->regs[number] : 0;
 }
 
 /* 0 if the rule reads memory that is not there. */
 static uint64_t rule_address(const struct call_stack *stack, const struct frame *frame,
-			     const struct oncpu_rule *rule)
+			     const struct address_rule *rule)
 {
-	uint64_t value =
-		rule->displacement +
-		(rule->base == ONCPU_REG_NONE ? frame->bias : register_value(frame, rule->base));
+	uint64_t value = rule->displacement +
+			 (rule->base == REG_NONE ? frame->bias : register_value(frame, rule->base));
 
-	if ((rule->flags & ONCPU_RULE_LOAD) && !stack_peek(stack, value, &value, sizeof(value)))
+	if ((rule->flags & RULE_LOAD) && !stack_peek(stack, value, &value, sizeof(value)))
 		return 0;
 	return value + register_value(frame, rule->index) * rule->scale + rule->offset;
 }

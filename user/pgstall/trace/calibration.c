@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "binary/x86_64.h"
 
 /* Noise only adds, so of several batches the quickest but one is kept. */
 #define BATCHES 9
@@ -102,7 +103,7 @@ int calibration_plan(struct calibration *calibration, struct probes *probes, str
 	for (int id = 0; id < HOT_FUNCTIONS && probes->server.hot_entries.count; id++) {
 		struct hot_function function = {
 			.entry = stub_point(calibration, id, stub_entry(probes, id)),
-			.entry_stack.rule = { .base = REGISTER_SP, .index = ONCPU_REG_NONE },
+			.entry_stack.rule = { .base = REG_STACK, .index = REG_NONE },
 			.returns = { stub_point(calibration, id, STUB_RETURN) },
 			.return_count = 1,
 		};

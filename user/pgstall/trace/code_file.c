@@ -18,6 +18,8 @@
 #define SEM_WAIT_DEPTH 5
 
 _Static_assert(FRAME_SAVED_COUNT == SAVED_REGISTERS, "the probes restore what the analysis finds");
+_Static_assert(REG_NONE == ONCPU_REG_NONE && RULE_LOAD == ONCPU_RULE_LOAD,
+	       "the probes take the analysis's rules as they are");
 
 /* Room for a sorted run of one kind, which replaces any earlier one. NULL if there is none. */
 static struct code_entry *run_begin(struct code_file *file, enum code_kind kind, size_t count,
@@ -57,7 +59,7 @@ static void publish_sections(struct code_file *file, const struct section_map *m
 	for (size_t i = 0; run && i < map->range_count; i++)
 		run[i] = (struct code_entry){ .start = map->ranges[i].start,
 					      .end = map->ranges[i].end,
-					      .lock = map->ranges[i].lock,
+					      .lock = rule_for_probes(map->ranges[i].lock),
 					      .reg = map->ranges[i].won_if_zero };
 	run = run_begin(file, CODE_CALL, map->call_count, table);
 	for (size_t i = 0; run && i < map->call_count; i++) {
@@ -65,12 +67,17 @@ static void publish_sections(struct code_file *file, const struct section_map *m
 
 		run[i] = (struct code_entry){ .start = call->return_address,
 					      .end = call->return_address + 1,
-					      .lock = call->lock };
+					      .lock = rule_for_probes(call->lock) };
 		if (call->callee)
 			code_file_add_root(file, call->callee);
 		if (call->import.got_slot)
 			add_import(file, &call->import);
 	}
+}
+
+struct oncpu_rule rule_for_probes(struct address_rule rule)
+{
+	return RULE_AS(struct oncpu_rule, rule);
 }
 
 struct code_entry code_entry_of_frame(const struct frame_range *range)

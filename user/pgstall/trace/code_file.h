@@ -48,6 +48,8 @@ void code_file_release_image(struct code_file *file);
 
 void code_file_add_root(struct code_file *file, uint64_t address);
 
+/* These put what the analyses have found into the form that the probes read. */
+struct oncpu_rule rule_for_probes(struct address_rule rule);
 struct code_entry code_entry_of_frame(const struct frame_range *range);
 
 /* Adds the unwind rules of its roots, or of every function, to the table. */

@@ -333,9 +333,9 @@ bool code_map_follow(struct code_map *map, const struct process_list *process_li
 static bool site_may_take(const struct code_file *file, const struct section_site *site,
 			  uint64_t lock, const char *source, uint64_t caller)
 {
-	const struct oncpu_rule *rule = &site->lock;
+	const struct address_rule *rule = &site->lock;
 
-	if (site->lock_is_global && !(rule->flags & ONCPU_RULE_LOAD) && file->inherited)
+	if (site->lock_is_global && !(rule->flags & RULE_LOAD) && file->inherited)
 		return file->mapping.bias + rule->displacement + rule->offset == lock;
 	if (!source[0])
 		return file->mapping.bias + site->address - caller + SOURCE_FILE_BYTES <
