@@ -13,6 +13,7 @@
 #include <linux/vmalloc.h>
 
 #include "ranges.h"
+#include "rule.h"
 #include "table.h"
 
 #ifndef CONFIG_X86_64
@@ -168,7 +169,7 @@ int oncpu_table_add_ranges(struct table *table, const struct oncpu_range __user 
 	return error;
 }
 
-static u64 register_read(struct pt_regs *regs, u8 number)
+static u64 register_read(const void *regs, u8 number)
 {
 #define AT(name) offsetof(struct pt_regs, name)
 	static const u8 offsets[ONCPU_REG_COUNT] = {
@@ -179,7 +180,13 @@ static u64 register_read(struct pt_regs *regs, u8 number)
 
 	if (number >= ONCPU_REG_COUNT)
 		return 0;
-	return regs_get_register(regs, offsets[array_index_nospec(number, ONCPU_REG_COUNT)]);
+	return regs_get_register((struct pt_regs *)regs,
+				 offsets[array_index_nospec(number, ONCPU_REG_COUNT)]);
+}
+
+static bool word_read(void *unused, u64 address, u64 *word)
+{
+	return !copy_from_user_nofault(word, u64_to_user_ptr(address), sizeof(*word));
 }
 
 static int range_compare(const void *key, const void *element)
@@ -196,7 +203,6 @@ u64 oncpu_table_held_address(struct table *table)
 	const struct range_list *list = rcu_dereference(table->ranges);
 	struct pt_regs *regs = task_pt_regs(current);
 	const struct oncpu_range *range;
-	u64 value;
 
 	if (!list)
 		return 0;
@@ -204,10 +210,5 @@ u64 oncpu_table_held_address(struct table *table)
 				 range_compare);
 	if (!range || (u8)register_read(regs, range->if_zero))
 		return 0;
-	value = register_read(regs, range->rule.base) + range->rule.displacement;
-	if ((range->rule.flags & ONCPU_RULE_LOAD) &&
-	    copy_from_user_nofault(&value, u64_to_user_ptr(value), sizeof(value)))
-		return 0;
-	return value + register_read(regs, range->rule.index) * range->rule.scale +
-	       range->rule.offset;
+	return oncpu_rule_evaluate(&range->rule, register_read, regs, word_read, NULL);
 }

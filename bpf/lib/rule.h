@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Evaluates an address rule against the current task's user registers. */
+/* Evaluates an address rule against a task's user registers. */
 #ifndef BPF_LIB_RULE_H
 #define BPF_LIB_RULE_H
 
-#include "bpf/lib/kernel.h"
-#include "kmod/oncpu_uapi.h"
+#include "bpf/lib/user_memory.h"
+#include "bpf/shared/rule.h"
 
 /* Nibble n is the word of pt_regs that holds DWARF register n; rsp lies apart. */
 #define REG_WORDS 0x0123678904ed5bcaULL
@@ -23,15 +23,21 @@ static __always_inline __u64 register_read(const struct pt_regs *regs, __u8 numb
 	return value;
 }
 
-/* 0 if the rule reads memory that is not resident. */
-static __always_inline __u64 rule_apply(const struct oncpu_rule *rule, const struct pt_regs *regs)
+static __always_inline __u64 rule_register_read(const void *regs, __u8 number)
 {
-	__u64 value = register_read(regs, rule->base) + rule->displacement;
+	return register_read(regs, number);
+}
 
-	if ((rule->flags & ONCPU_RULE_LOAD) &&
-	    bpf_probe_read_user(&value, sizeof(value), (const void *)value))
-		return 0;
-	return value + register_read(regs, rule->index) * rule->scale + rule->offset;
+static __always_inline bool rule_word_read(void *remote, __u64 address, __u64 *word)
+{
+	return user_read(word, sizeof(*word), address, remote);
+}
+
+/* 0 if the rule reads memory that is not resident. `remote` is as for user_read(). */
+static __always_inline __u64 rule_apply(const struct oncpu_rule *rule, const struct pt_regs *regs,
+					struct task_struct *remote)
+{
+	return oncpu_rule_evaluate(rule, rule_register_read, regs, rule_word_read, remote);
 }
 
 #endif

@@ -180,7 +180,7 @@ static __always_inline __u64 held_address(struct task_struct *task, __u32 table)
 		return 0;
 	if (ip < range.start || ip >= range.end || (__u8)register_read(regs, range.if_zero))
 		return 0;
-	return rule_apply(&range.rule, regs);
+	return rule_apply(&range.rule, regs, NULL);
 }
 
 static int grace_end(void *map, __u32 *key, struct grace *value)

@@ -6,9 +6,9 @@
 #include <linux/types.h>
 
 #include "bpf/shared/histogram.h"
+#include "bpf/shared/rule.h"
 #include "bpf/shared/sleeps.h"
 #include "bpf/shared/terms.h"
-#include "kmod/oncpu_uapi.h"
 
 /*
  * The probes add to the rows of the current epoch. User space flips the epoch, waits for running

@@ -96,7 +96,7 @@ static __always_inline __u64 hot_stack(const struct point_setting *point,
 
 	if (rule->base == REG_SP && rule->index == ONCPU_REG_NONE && !rule->flags)
 		return stack + rule->displacement + rule->offset;
-	return rule_apply(rule, regs);
+	return rule_apply(rule, regs, NULL);
 }
 
 SEC("uprobe")

@@ -115,12 +115,9 @@ static __always_inline bool frame_unwind(const struct code_entry *entry, struct 
 static __always_inline __u64 lock_locate(const struct oncpu_rule *rule, const struct pt_regs *regs,
 					 struct task_struct *remote)
 {
-	__u64 lock = register_read(regs, rule->base) + rule->displacement;
+	__u64 lock = rule_apply(rule, regs, remote);
 	__u8 word;
 
-	if ((rule->flags & ONCPU_RULE_LOAD) && !user_read(&lock, sizeof(lock), lock, remote))
-		return 0;
-	lock += register_read(regs, rule->index) * rule->scale + rule->offset;
 	return user_read(&word, sizeof(word), lock, remote) && word ? lock : 0;
 }
 

@@ -57,7 +57,7 @@ static __always_inline void spin_entry(struct task_state *state, struct pt_regs 
 
 	spin_prepare(state, WAIT_S_LOCK, PT_REGS_PARM1(regs), &status, regs, point);
 	if (settings.sites_by_caller)
-		state->wait.key.caller = rule_apply(&point->caller, regs);
+		state->wait.key.caller = rule_apply(&point->caller, regs, NULL);
 	mark_take(state, &state->wait.begin);
 	wait_publish(&state->wait);
 }
@@ -96,7 +96,7 @@ static __always_inline void spin_attempt(struct task_state *state, struct pt_reg
 	struct spin_status status;
 	__u64 address;
 
-	address = rule_apply(&point->detail, regs);
+	address = rule_apply(&point->detail, regs, NULL);
 	if (spin_status_read(&status, address)) {
 		bool is_open = spin_is_open(&state->wait, WAIT_S_LOCK, &status);
 
@@ -111,8 +111,8 @@ static __always_inline void spin_attempt(struct task_state *state, struct pt_reg
 		else if (!status.spins || point->spins_register)
 			status.delays = is_open ? state->wait.sleeps : 0;
 		if (!is_open) {
-			spin_prepare(state, WAIT_S_LOCK, rule_apply(&point->lock, regs), &status,
-				     regs, point);
+			spin_prepare(state, WAIT_S_LOCK, rule_apply(&point->lock, regs, NULL),
+				     &status, regs, point);
 			spin_open_late(state, status.delays);
 		}
 		/* Counts that are not in memory cannot show later that the loop went on. */
@@ -132,15 +132,15 @@ static __always_inline void spin_sleep(struct task_state *state, struct pt_regs 
 	struct wait *wait;
 	__u64 from;
 
-	if (!spin_status_read(&status, rule_apply(&point->detail, regs)))
+	if (!spin_status_read(&status, rule_apply(&point->detail, regs, NULL)))
 		return;
 	wait = &state->wait;
-	from = rule_apply(&point->caller, regs);
+	from = rule_apply(&point->caller, regs, NULL);
 	caller = bpf_map_lookup_elem(&spin_callers, &from);
 	kind = caller && caller->in_s_lock ? WAIT_S_LOCK : WAIT_SPIN_LOOP;
 	if (!spin_is_open(wait, kind, &status)) {
-		spin_prepare(state, kind, caller ? rule_apply(&caller->lock, regs) : 0, &status,
-			     regs, point);
+		spin_prepare(state, kind, caller ? rule_apply(&caller->lock, regs, NULL) : 0,
+			     &status, regs, point);
 		spin_open_late(state, status.delays - 1);
 	}
 	wait->earlier_spins += (__s32)status.spins; /* a negative count must stay impossible */

@@ -165,14 +165,6 @@ static __always_inline __u64 task_cpu_ns(const struct task_state *state, __u64 n
 	return since && now > since ? before + now - since : before;
 }
 
-/* `remote` is NULL for the current task. Only a sleepable program can read another. */
-static __always_inline bool user_read(void *to, __u32 size, __u64 from, struct task_struct *remote)
-{
-	if (__builtin_constant_p(remote == NULL) && remote == NULL)
-		return !bpf_probe_read_user(to, size, (const void *)from);
-	return !bpf_copy_from_user_task(to, size, (const void *)from, remote, 0);
-}
-
 /* Returns the size of the array of buffer descriptors. It moves when the server restarts. */
 static __always_inline __u64 buffers_locate(__u64 *first)
 {

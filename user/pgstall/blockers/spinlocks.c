@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "binary/x86_64.h"
+#include "bpf/shared/rule.h"
 #include "pgstall/server/symbols/lock_names.h"
 
 /* `call *slot(%rip)` is the longest way to call s_lock. */
@@ -30,21 +31,25 @@ static bool stack_peek(const struct call_stack *stack, uint64_t address, void *t
 	return space_read(stack->scan->spaces, stack->backend->task.pid, address, to, size);
 }
 
-static uint64_t register_value(const struct frame *frame, uint8_t number)
+static __u64 register_value(const void *frame, __u8 number)
 {
-	return number < REG_COUNT ? frame->regs[number] : 0;
+	return number < REG_COUNT ? ((const struct frame *)frame)->regs[number] : 0;
+}
+
+static bool word_read(void *process, __u64 address, __u64 *word)
+{
+	return remote_read(process, address, word, sizeof(*word));
 }
 
 /* 0 if the rule reads memory that is not there. */
 static uint64_t rule_address(const struct call_stack *stack, const struct frame *frame,
-			     const struct address_rule *rule)
+			     const struct address_rule *found)
 {
-	uint64_t value = rule->displacement +
-			 (rule->base == REG_NONE ? frame->bias : register_value(frame, rule->base));
+	struct remote process =
+		server_process(stack->scan->spaces->server, stack->backend->task.pid);
+	struct oncpu_rule rule = RULE_AS(struct oncpu_rule, rule_relocate(*found, frame->bias));
 
-	if ((rule->flags & RULE_LOAD) && !stack_peek(stack, value, &value, sizeof(value)))
-		return 0;
-	return value + register_value(frame, rule->index) * rule->scale + rule->offset;
+	return oncpu_rule_evaluate(&rule, register_value, frame, word_read, &process);
 }
 
 static const struct section_range *range_at(const struct frame *frame)
