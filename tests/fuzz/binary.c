@@ -14,7 +14,7 @@
 #include "fuzz.h"
 #include "pgstall/server/postmaster.h"
 #include "pgstall/server/symbols/debug_file.h"
-#include "pgstall/server/symbols/unwind.h"
+#include "binary/unwind.h"
 
 #define FRAME_DEPTH 3
 #define MOST_ROOTS 16

@@ -11,7 +11,7 @@
 #include "base/util.h"
 #include "pgstall/server/names/names.h"
 #include "pgstall/server/symbols/symbols.h"
-#include "pgstall/server/symbols/unwind.h"
+#include "binary/unwind.h"
 
 struct parts {
 	struct cluster cluster;

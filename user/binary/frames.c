@@ -2,12 +2,12 @@
 /* Copies the unwind rules of chosen functions out of .eh_frame, or derives those it lacks. */
 #include "binary/frames.h"
 
-#include <dwarf.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "binary/epilogue.h"
 #include "binary/held.h"
+#include "binary/unwind.h"
 #include "base/util.h"
 
 #define MAX_FUNCTIONS 1024
@@ -27,43 +27,6 @@ struct builder {
 	uint64_t s_lock;
 	bool failed; /* for want of memory */
 };
-
-/* 0 if the register is untouched, else its offset from the CFA. False for any other rule. */
-static bool read_saved(Dwarf_Frame *frame, int reg, int16_t *offset)
-{
-	Dwarf_Op space[3], *ops;
-	size_t count;
-
-	*offset = 0;
-	if (dwarf_frame_register(frame, reg, space, &ops, &count))
-		return false;
-	if (!count)
-		return true;
-	if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst)
-		return false;
-	*offset = (int16_t)ops[1].number;
-	return *offset == (int64_t)ops[1].number;
-}
-
-static bool read_row(Dwarf_Frame *frame, int return_column, struct frame_range *range)
-{
-	int16_t return_offset;
-	size_t count, n = 0;
-	Dwarf_Op *ops;
-
-	if (dwarf_frame_cfa(frame, &ops, &count) || count != 1 || ops->atom != DW_OP_bregx ||
-	    (ops->number != REG_STACK && ops->number != REG_FRAME) || ops->number2 > INT32_MAX ||
-	    !read_saved(frame, return_column, &return_offset) || return_offset != -WORD_BYTES)
-		return false;
-	range->cfa_register = ops->number;
-	range->cfa_offset = (int32_t)ops->number2;
-	for (int reg = 0; reg < REG_COUNT; reg++) {
-		if (reg != REG_STACK && (REGS_PRESERVED & REG_BIT(reg)) &&
-		    !read_saved(frame, reg, &range->saved[n++]))
-			return false;
-	}
-	return true;
-}
 
 static bool same_rule(const struct frame_range *a, const struct frame_range *b)
 {
@@ -93,12 +56,10 @@ static void add_rows(struct builder *builder, uint64_t start, uint64_t end)
 	while (start < end && program->unwind && program_spend(program, ROW_WORK) &&
 	       !dwarf_cfi_addrframe(program->unwind, start, &frame)) {
 		struct frame_range range = { .start = start };
-		Dwarf_Addr row_end;
-		bool is_signal;
-		int return_column = dwarf_frame_info(frame, NULL, &row_end, &is_signal);
+		bool usable = frame_decode(frame, &range) && range.end > start;
 
-		range.end = start = row_end > start ? MIN(row_end, end) : end;
-		if (row_end > range.start && !is_signal && read_row(frame, return_column, &range))
+		range.end = start = range.end > start ? MIN(range.end, end) : end;
+		if (usable)
 			add_range(builder, &range);
 		free(frame);
 	}

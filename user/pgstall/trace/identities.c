@@ -9,7 +9,7 @@
 #include "base/util.h"
 #include "pgstall/model/labels.h"
 #include "pgstall/server/symbols/symbols.h"
-#include "pgstall/server/symbols/unwind.h"
+#include "binary/unwind.h"
 
 /* A stack's frames as "outer;inner". There are at most STACKS. */
 struct stack_text {

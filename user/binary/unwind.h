@@ -1,9 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /* Unwind rules one at a time. Addresses are link-time ones. */
-#ifndef SERVER_SYMBOLS_UNWIND_H
-#define SERVER_SYMBOLS_UNWIND_H
+#ifndef BINARY_UNWIND_H
+#define BINARY_UNWIND_H
+
+#include <elfutils/libdw.h>
 
 #include "binary/frames.h"
+
+/*
+ * False if the row has no simple rule; range->end is set even then. range->start is left to the
+ * caller, because after DW_CFA_restore_state libdw gives the start of the row that was remembered.
+ */
+bool frame_decode(Dwarf_Frame *frame, struct frame_range *range);
 
 /*
  * The rule that holds before the instruction at `address` runs, and from there to range->end.
