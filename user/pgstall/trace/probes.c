@@ -11,7 +11,7 @@
 #include "pgstall/server/layout.h"
 #include "pgstall/trace/lock_tags.h"
 #include "pgstall/trace/sleeps.h"
-#include "pgstall/server/symbols/unwind.h"
+#include "binary/unwind.h"
 #include "pgstall/trace/code_file.h"
 #include "pgstall/trace/host.h"
 #include "pgstall/trace/overlay.h"
@@ -23,11 +23,9 @@ static const struct oncpu_rule no_rule = { .base = ONCPU_REG_NONE, .index = ONCP
 
 static struct oncpu_rule rule_at(const struct probes *probes, const struct location *location)
 {
-	struct oncpu_rule rule = location->known ? location->rule : no_rule;
-
-	if (location->known && rule.base == ONCPU_REG_NONE)
-		rule.displacement += (__s64)probes->cluster->bias;
-	return rule;
+	if (!location->known)
+		return no_rule;
+	return rule_for_probes(rule_relocate(location->rule, probes->cluster->bias));
 }
 
 static __u8 register_of(const struct location *location)
@@ -97,7 +95,7 @@ void probes_add_hot(struct probes *probes, struct uprobe_file *file, enum hot_fu
 	}
 	for (size_t i = 0; i < function->return_count; i++)
 		probes_add(probes, file, HOT_RETURN, &function->returns[i], setting);
-	setting.detail = function->entry_stack.rule;
+	setting.detail = rule_for_probes(function->entry_stack.rule);
 	probes_add(probes, file, HOT_ENTRY, &function->entry, setting);
 }
 
