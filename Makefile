@@ -8,11 +8,13 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
 
+include user/base/arch/arch.mk
+
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror
 BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DPGSTALL_VERSION='"$(VERSION)"' -I. -Iuser \
 	-isystem $(BUILD)/skel
-BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_x86 -I. \
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ISA) -I. \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 ifeq ($(V),1)
@@ -27,8 +29,10 @@ endif
 # $(call objects,SOURCES): the object files of those C sources.
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-# $(call objects_under,FOLDERS): those of every C source in or below the folders.
-objects_under = $(call objects,$(sort $(shell find $(1) -name '*.c')))
+# $(call objects_under,FOLDERS): those of every C source in or below the folders, but for the
+# sources of other instruction sets.
+objects_under = $(call objects,$(sort $(shell find $(1) -name '*.c' \
+	\( ! -path '*/arch/*/*' -o -path '*/arch/$(ISA)/*' \))))
 
 # The recipe of a program: its objects and archives, then the target's own LDLIBS.
 define link

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/arch/cpu.h"
 #include "base/util.h"
 #include "tests/bench/oncpu_rivals.h"
 
@@ -97,10 +98,10 @@ static void worker_run(struct worker *worker)
 		errx(1, "cannot join a table");
 	pthread_barrier_wait(&shared->start);
 	while (shared->phase != DONE) {
-		uint64_t waited = __builtin_ia32_rdtsc(), value;
+		uint64_t waited = cpu_ticks(), value;
 
 		run.rival->acquire(&shared->lock);
-		waited = __builtin_ia32_rdtsc() - waited;
+		waited = cpu_ticks() - waited;
 		value = shared->guarded;
 		work(run.inside);
 		shared->guarded = value + 1;
@@ -181,13 +182,13 @@ static void window_run(useconds_t length)
 	usleep(WARM_UP_US);
 	cpu_ns = workers_cpu_ns();
 	wall_ns = clock_ns(CLOCK_MONOTONIC);
-	ticks = __builtin_ia32_rdtsc();
+	ticks = cpu_ticks();
 	shared->phase = MEASURING;
 	usleep(length);
 	cpu_ns = workers_cpu_ns() - cpu_ns;
 	shared->phase = DONE;
 	wall_ns = clock_ns(CLOCK_MONOTONIC) - wall_ns;
-	ticks = __builtin_ia32_rdtsc() - ticks;
+	ticks = cpu_ticks() - ticks;
 	while (wait(&status) > 0)
 		if (status)
 			errx(1, "a worker failed");

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/arch/cpu.h"
 #include "base/util.h"
 #include "tests/bench/oncpu_rivals.h"
 
@@ -28,7 +29,7 @@ static bool byte_try(struct lock *lock)
 
 static bool byte_retry(struct lock *lock)
 {
-	__builtin_ia32_pause();
+	cpu_relax();
 	return !__atomic_load_n(&lock->byte, __ATOMIC_RELAXED) && byte_try(lock);
 }
 

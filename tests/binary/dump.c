@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "binary/x86_64.h"
+#include "binary/arch/isa.h"
 #include "binary/plan.h"
 #include "binary/sections.h"
 #include "binary/statics.h"

@@ -190,7 +190,7 @@ static void add_bare_code(struct builder *builder, struct visit next)
 static void visit(struct builder *builder, struct visit next)
 {
 	struct frame_range stub = { next.address, .cfa_register = REG_STACK,
-				    .cfa_offset = WORD_BYTES };
+				    .cfa_offset = CALL_PUSH_BYTES };
 	size_t length;
 	uint64_t slot = stub_slot(builder->program->image, next.address, &length);
 	struct symbol function;

@@ -3,20 +3,20 @@
 #ifndef BINARY_FRAMES_H
 #define BINARY_FRAMES_H
 
+#include "binary/arch/isa.h"
 #include "binary/image.h"
 
-#define FRAME_SAVED_COUNT 6
 #define FRAME_MAX_RANGES 4000
 
 /*
  * While the next instruction lies in [start, end), the caller's stack pointer after the return is
- * CFA = reg[cfa_register] + cfa_offset, and the return address is at CFA - 8.
+ * CFA = reg[cfa_register] + cfa_offset, and the return address is at CFA + RETURN_ADDRESS_OFFSET.
  */
 struct frame_range {
 	uint64_t start, end;
 	int32_t cfa_offset;
 	uint8_t cfa_register; /* DWARF: the stack pointer or the frame pointer */
-	/* The caller's rbx rbp r12 r13 r14 r15: an offset from the CFA, or 0 if in the register. */
+	/* Callee-saved registers, in DWARF order: an offset from the CFA, or 0 if not saved. */
 	int16_t saved[FRAME_SAVED_COUNT];
 };
 

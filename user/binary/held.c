@@ -85,8 +85,9 @@ static struct location locate_lock(struct search *search, int node, bool returne
 static uint8_t outcome_register(struct machine *machine, const struct state *state)
 {
 	for (int reg = 0; reg < REG_COUNT; reg++) {
-		if (value_equal(value_low(&machine->terms, state->places[reg], 1),
-				state->places[PLACE_OUTCOME]))
+		if (value_equal(
+			    value_low(&machine->terms, state->places[reg], sizeof(spinlock_word)),
+			    state->places[PLACE_OUTCOME]))
 			return reg;
 	}
 	return REG_NONE;

@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "binary/arch/isa.h"
 #include "binary/eh_frame.h"
 #include "binary/elf_section.h"
 #include "base/util.h"
@@ -350,9 +351,8 @@ static void load_imports(struct image *image, Elf_Scn *section)
 		uint64_t symbol = ELF64_R_SYM(rows[i].r_info), type = ELF64_R_TYPE(rows[i].r_info);
 
 		/* glibc reaches its own variants of memcpy through slots that have no symbol. */
-		if ((type == R_X86_64_GLOB_DAT || type == R_X86_64_JUMP_SLOT ||
-		     type == R_X86_64_IRELATIVE) &&
-		    symbol < image->exported.count && image->import_count < MAX_IMPORTS)
+		if (RELOCATION_FILLS_GOT(type) && symbol < image->exported.count &&
+		    image->import_count < MAX_IMPORTS)
 			image->imports[image->import_count++] = (struct import){
 				rows[i].r_offset,
 				symbol_name(&image->exported, &image->exported.symbols[symbol]),
@@ -389,8 +389,8 @@ static const char *header_problem(struct image *image)
 	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
 		return "is not an ELF file";
 	if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
-	    header.e_machine != EM_X86_64)
-		return "is not built for x86-64, the only instruction set that is supported";
+	    header.e_machine != ISA_ELF_MACHINE)
+		return "is not built for " ISA_NAME ", the only instruction set that is supported";
 	if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
 		return "is neither an executable nor a shared library";
 	if (!section_count_is_sane(&header))

@@ -5,7 +5,7 @@
 
 #include "binary/image.h"
 #include "binary/rule.h"
-#include "binary/x86_64.h"
+#include "binary/arch/isa.h"
 
 #define REG_BIT(number) (1U << (number))
 
@@ -23,7 +23,7 @@ enum op {
 	OP_PUSH,
 	OP_POP,
 	OP_LEAVE,
-	OP_EXCHANGE, /* of the byte `to` with the register `from`: an attempt on a spinlock */
+	OP_EXCHANGE, /* of the spinlock at `to` with the register `from`: an attempt to take it */
 	OP_CALL,
 	OP_JUMP,
 	OP_BRANCH,
@@ -82,7 +82,7 @@ struct insn {
 	uint64_t target; /* of a direct call, jump or branch */
 	struct operand to, from;
 	int32_t factor;
-	uint16_t clobbers; /* the registers that it may write */
+	register_set clobbers; /* the registers that it may write */
 	uint8_t size, op, condition, routine;
 	bool keeps_flags;
 	bool writes_block; /* a string instruction: memory of unknown extent */

@@ -291,8 +291,9 @@ void machine_step(struct machine *machine, struct state *state, const struct ins
 		break;
 	case OP_EXCHANGE:
 		clobber(machine, state, insn->clobbers);
-		write_register(machine, state, &insn->from,
-			       value_low(&machine->terms, places[insn->from.base], 1));
+		write_register(
+			machine, state, &insn->from,
+			value_low(&machine->terms, places[insn->from.base], sizeof(spinlock_word)));
 		break;
 	case OP_CALL:
 		call(machine, state, insn);

@@ -19,9 +19,10 @@ static enum phase phase_of(const struct state *state)
 	return phase.term == TERM_ZERO ? phase.offset : PHASE_NONE;
 }
 
-static bool stores_byte(const struct insn *insn)
+static bool stores_lock_word(const struct insn *insn)
 {
-	return insn->op == OP_MOVE && insn->to.kind == OPERAND_MEMORY && insn->to.size == 1;
+	return insn->op == OP_MOVE && insn->to.kind == OPERAND_MEMORY &&
+	       insn->to.size == sizeof(spinlock_word);
 }
 
 /*
@@ -45,7 +46,7 @@ static bool take_samples(struct search *search)
 	for (int node = 0; solved && node < function->code.count; node++) {
 		const struct insn *insn = &function->code.insns[node];
 
-		if ((insn->op == OP_EXCHANGE || stores_byte(insn)) &&
+		if ((insn->op == OP_EXCHANGE || stores_lock_word(insn)) &&
 		    flow_state(&flow, node, &state))
 			search->samples[node] = machine_address(machine, &state, &insn->to);
 	}
@@ -59,7 +60,7 @@ static bool is_release(const struct search *search, int node, struct state *stat
 	const struct insn *insn = &search->flow.code->insns[node];
 	struct machine *machine = search->flow.machine;
 
-	if (phase_of(state) != PHASE_HELD || !stores_byte(insn) ||
+	if (phase_of(state) != PHASE_HELD || !stores_lock_word(insn) ||
 	    !value_equal(machine_read(machine, state, &insn->from), value_number(0)))
 		return false;
 	return value_equal(machine_address(machine, state, &insn->to), state->places[PLACE_LOCK]) ||

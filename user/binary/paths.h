@@ -27,7 +27,7 @@ struct search {
 	struct flow flow; /* first, for the hooks */
 	struct function *function;
 	struct step *steps;
-	struct value *samples; /* by instruction: where it stores a byte, on one path */
+	struct value *samples; /* by instruction: where it stores a lock word, on one path */
 	bool *unlocked;	       /* by instruction: it can be reached without a lock */
 	bool acquires;
 };

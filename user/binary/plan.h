@@ -26,7 +26,7 @@ struct probe_point {
 };
 
 /*
- * A call of perform_spin_delay, in s_lock or any other loop. It ends in a 32-bit displacement.
+ * A call of perform_spin_delay, in s_lock or any other loop. It is a direct call.
  *
  * Link-time optimisation splits that function. The loop then counts its spins by itself, and calls
  * the rest only to sleep.
@@ -87,7 +87,7 @@ struct hot_function {
 	uint64_t address;	  /* its first instruction, for a return probe; 0: not found */
 	struct probe_point entry; /* once a call, with the first argument still in its register */
 	struct location entry_stack; /* at entry: the stack pointer as it was at `address` */
-	struct probe_point returns[PLAN_MAX_POINTS]; /* every `ret`, for where return probes harm */
+	struct probe_point returns[PLAN_MAX_POINTS]; /* all, for kernels whose return probes harm */
 	size_t return_count;			     /* 0 if they are not all known */
 };
 

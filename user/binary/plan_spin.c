@@ -160,7 +160,7 @@ static const char *plan_s_lock(struct function *function, struct spin_plan *spin
 		spin->attempts[n].status = attempt.status_at;
 		spin->attempt_count++;
 	}
-	return spin->attempt_count ? NULL : "s_lock has no exchange of a byte";
+	return spin->attempt_count ? NULL : "s_lock has no exchange of a spinlock";
 }
 
 static bool test_sleep(struct function *function, struct state *state, void *context)
@@ -228,12 +228,13 @@ static struct location restate(struct sleeper *sleeper, struct location in_calle
 		return in_caller;
 	for (int reg = 0; reg < REG_COUNT; reg++)
 		returned.places[reg] = value_entry(&machine->terms, reg);
-	returned.places[REG_STACK] = value_offset(machine->stack, WORD_BYTES);
+	returned.places[REG_STACK] = value_offset(machine->stack, CALL_PUSH_BYTES);
 
-	/* A slot of the caller's is no slot of ours, so its address is restated instead. */
+	/* The analysis of this function does not follow the caller's frame, so shift the address.
+	 */
 	if (in_caller.rule.base == REG_STACK && in_caller.rule.index == REG_NONE) {
 		in_caller.rule.displacement +=
-			WORD_BYTES - (int64_t)sleeper->state.places[REG_STACK].offset;
+			CALL_PUSH_BYTES - (int64_t)sleeper->state.places[REG_STACK].offset;
 		return in_caller;
 	}
 	return locate(machine, &sleeper->state, rule_value(machine, &returned, &in_caller.rule),

@@ -346,7 +346,7 @@ bool program_has_frame(struct program *program, uint64_t address)
 		return false;
 	has_frame = !dwarf_frame_cfa(frame, &ops, &count) && count == 1 &&
 		    ops->atom == DW_OP_bregx &&
-		    (ops->number != REG_STACK || ops->number2 != WORD_BYTES);
+		    (ops->number != REG_STACK || ops->number2 != CALL_PUSH_BYTES);
 	free(frame);
 	return has_frame;
 }

@@ -14,9 +14,9 @@
 struct callee {
 	uint64_t address; /* of the function, or of its GOT slot */
 	uint8_t routine;
-	bool is_exchange;  /* tas(), where the compiler has not inlined it */
-	uint16_t clobbers; /* gcc keeps values in the registers that a leaf function leaves alone */
-	bool inspected;	   /* `returns` is set */
+	bool is_exchange;      /* tas(), where the compiler has not inlined it */
+	register_set clobbers; /* gcc keeps values in registers that a leaf function leaves alone */
+	bool inspected;	       /* `returns` is set */
 	bool returns;
 };
 

@@ -14,7 +14,7 @@
 struct section_range {
 	uint64_t start, end;
 	struct address_rule lock;
-	/* Just after the exchange: the lock is held only if this register's low byte is 0. */
+	/* Just after the exchange: the lock is held only if the lock word in this register is 0. */
 	uint8_t won_if_zero; /* REG_NONE elsewhere */
 	/*
 	 * These instructions also run for an object that needs no lock, such as a hash table that

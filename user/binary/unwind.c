@@ -35,7 +35,8 @@ static bool read_row(Dwarf_Frame *frame, int return_column, struct frame_range *
 
 	if (dwarf_frame_cfa(frame, &ops, &count) || count != 1 || ops->atom != DW_OP_bregx ||
 	    (ops->number != REG_STACK && ops->number != REG_FRAME) || ops->number2 > INT32_MAX ||
-	    !read_saved(frame, return_column, &return_offset) || return_offset != -WORD_BYTES)
+	    !read_saved(frame, return_column, &return_offset) ||
+	    return_offset != RETURN_ADDRESS_OFFSET)
 		return false;
 	range->cfa_register = ops->number;
 	range->cfa_offset = (int32_t)ops->number2;

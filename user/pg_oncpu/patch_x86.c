@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "binary/x86_64.h"
+#include "binary/arch/isa.h"
 
 #define STUB_SIZE 32
 #define DWARF_RSP 7

@@ -11,15 +11,16 @@
 #include <errno.h>
 #include <sched.h>
 
+#include "base/arch/cpu.h"
 #include "oncpu/lib/handle.h"
 
 /* In lock->sleepers, a queue's bit says that it may have sleepers; this, that one was woken. */
 #define QUEUES 16
 #define WAKING(queue) ((queue) << QUEUES)
 
-#define BLIND_SPINS 16	 /* most waits are over before the table is worth a cache miss */
-#define MAX_SPINS 1000	 /* some tens of microseconds, a few times what a sleep costs */
-#define SETTLE_PAUSES 32 /* about a microsecond: any store has landed by then */
+#define BLIND_SPINS 16	/* most waits are over before the table is worth a cache miss */
+#define MAX_SPINS 1000	/* some tens of microseconds, a few times what a sleep costs */
+#define SETTLE_SPINS 32 /* about a microsecond: any store has landed by then */
 
 /* A hand-over costs about 10 us, and a waiter waits a turn for each one ahead of it. */
 #define TURN_NS (500 * NS_PER_US)
@@ -69,10 +70,10 @@ static void holder_look(const struct oncpu *oncpu, uint64_t word, struct oncpu_t
 	oncpu_task(oncpu, generation | (word & ~BIRTH_BITS), holder);
 }
 
-static void pause_for(int pauses)
+static void relax_for(int spins)
 {
-	while (pauses--)
-		__builtin_ia32_pause();
+	while (spins--)
+		cpu_relax();
 }
 
 /*
@@ -84,10 +85,10 @@ static bool sit_out(const struct oncpu_spinlock *lock)
 	uint64_t start = clock_ns(CLOCK_MONOTONIC), then = start, now;
 	uint32_t turns = load(lock->turns);
 
-	for (int pauses = SETTLE_PAUSES;; pauses *= 2, then = now) {
+	for (int spins = SETTLE_SPINS;; spins *= 2, then = now) {
 		uint32_t before = turns;
 
-		pause_for(pauses);
+		relax_for(spins);
 		turns = load(lock->turns);
 		now = clock_ns(CLOCK_MONOTONIC);
 		if ((uint64_t)(turns - before) * SATURATED_TURN_NS < now - then)
@@ -147,7 +148,7 @@ static bool queue_sleep(struct oncpu *oncpu, struct oncpu_spinlock *lock, struct
 	if (!(sleepers & WAKING(queue))) {
 		/* Unlocking has no fence: a holder that missed our bit may not look done yet. */
 		if (waiter->wait.holder <= ONCPU_RUNNING)
-			pause_for(SETTLE_PAUSES);
+			relax_for(SETTLE_SPINS);
 		if (!load(lock->word))
 			return false;
 	}
@@ -184,7 +185,7 @@ static int lock_wait(struct oncpu *oncpu, struct oncpu_spinlock *lock, struct wa
 		wait->holder = holder.state;
 		switch (oncpu_policy(wait)) {
 		case ONCPU_SPIN:
-			pause_for(1);
+			relax_for(1);
 			wait->spins++;
 			continue;
 		case ONCPU_YIELD:

@@ -5,12 +5,9 @@
 #include "pgstall/blockers/unwind.h"
 #include "base/alloc.h"
 #include "base/text.h"
-#include "binary/x86_64.h"
+#include "binary/arch/isa.h"
 #include "bpf/shared/rule.h"
 #include "pgstall/server/symbols/lock_names.h"
-
-/* `call *slot(%rip)` is the longest way to call s_lock. */
-#define LONGEST_CALL 6
 
 /* The bounds of a sleep in perform_spin_delay. */
 #define SHORTEST_DELAY_US 1000
@@ -79,7 +76,7 @@ static const struct section_site *site_at(const struct frame *frame)
 	const struct section_map *map = &frame->module->sections;
 
 	for (size_t i = 0; !frame->interrupted && i < map->site_count; i++)
-		if (frame_address(frame) - map->sites[i].address - 1 < LONGEST_CALL)
+		if (frame_address(frame) - map->sites[i].address - 1 < LONGEST_CALL_BYTES)
 			return &map->sites[i];
 	return NULL;
 }
@@ -108,7 +105,7 @@ static struct contended_lock *contended_lock_at(const struct call_stack *stack,
 
 static bool is_locked(const struct call_stack *stack, uint64_t address)
 {
-	uint8_t word;
+	spinlock_word word;
 
 	return stack_peek(stack, address, &word, sizeof(word)) && word;
 }
@@ -243,7 +240,7 @@ static void find_holders(const struct call_stack *stack)
 		const struct section_range *range = range_at(frame);
 		const struct section_call *call = call_at(frame);
 
-		if (range && !(register_value(frame, range->won_if_zero) & 0xff))
+		if (range && !(spinlock_word)register_value(frame, range->won_if_zero))
 			add_holder(stack, rule_address(stack, frame, &range->lock),
 				   range->conditional);
 		/* Inside s_lock, only its own instructions can tell whether the lock is won. */

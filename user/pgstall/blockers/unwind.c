@@ -7,7 +7,7 @@
 
 #include <dwarf.h>
 
-#include "binary/x86_64.h"
+#include "binary/arch/isa.h"
 #include "base/util.h"
 
 #define PAGE_BYTES 4096
@@ -128,7 +128,7 @@ static bool step_by_derived_rule(const struct frame *frame, struct stack_reader 
 			return false;
 		saved++;
 	}
-	return stack_read(reader, cfa - WORD_BYTES, &caller->regs[USER_REG_IP]);
+	return stack_read(reader, cfa + RETURN_ADDRESS_OFFSET, &caller->regs[USER_REG_IP]);
 }
 
 static bool step(const struct frame *frame, struct stack_reader *reader, struct frame *caller)

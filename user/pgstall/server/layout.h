@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* PostgreSQL's structures on x86-64: those that all versions share, and the table of the rest. */
+/* PostgreSQL's 64-bit structures: those that all versions share, and the table of the rest. */
 #ifndef SERVER_LAYOUT_H
 #define SERVER_LAYOUT_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "base/arch/cpu.h"
 
 #define OLDEST_MAJOR 13
 #define NEWEST_MAJOR 19
@@ -92,7 +94,7 @@ struct pg_segment_header {
 /* The start of ShmemAllocatorData, which is private to shmem.c. */
 struct pg_allocator {
 	uint64_t used;
-	uint8_t lock;
+	spinlock_word lock;
 	uint64_t index;
 };
 
@@ -125,7 +127,7 @@ struct pg_hash_element {
 /* The start of HASHHDR, which is private to dynahash.c. */
 struct pg_hash_header {
 	struct {
-		uint8_t mutex;
+		spinlock_word mutex;
 		int64_t entries;
 		uint64_t first;
 	} free_lists[PG_HASH_FREE_LISTS];

@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "binary/x86_64.h"
+#include "binary/arch/isa.h"
+#include "pgstall/trace/arch/stubs.h"
 
 /* Noise only adds, so of several batches the quickest but one is kept. */
 #define BATCHES 9
@@ -19,33 +20,9 @@
 
 #define SPIN_STUB HOT_FUNCTIONS /* after the stub of each hot function */
 #define TRAP_STUB (SPIN_STUB + 1)
-#define STUB_SIZE 16
 
-/*
- * A probe costs twice as much on an instruction that the kernel single-steps as on one that it
- * emulates, so a stub can be entered at either kind.
- */
-enum stub_offset {
-	STUB_STEPPED = 0,
-	STUB_EMULATED = 3,
-	STUB_ATTEMPT = 4,
-	STUB_RETURN = 8,
-};
+_Static_assert(TRAP_STUB < STUB_COUNT, "every kind of probe needs a stub");
 
-__asm__(".pushsection .text\n"
-	".balign 16\n"
-	"calibration_stubs:\n"
-	".rept 4\n"
-	"	mov %rdi, %rax\n"
-	"	push %rbp\n"
-	"	mov %rdi, %rax\n"
-	"	pop %rbp\n"
-	"	ret\n"
-	"	.balign 16\n"
-	".endr\n"
-	".popsection\n");
-
-extern const char calibration_stubs[] __attribute__((visibility("hidden")));
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 
 typedef void stub_function(const void *first, const void *second, int third, const void *fourth);

@@ -3,7 +3,7 @@
 #include "pgstall/trace/lock_tags.h"
 
 #include "binary/frames.h"
-#include "binary/x86_64.h"
+#include "binary/arch/isa.h"
 #include "base/util.h"
 #include "pgstall/server/state.h"
 
