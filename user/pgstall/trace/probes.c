@@ -81,15 +81,14 @@ void probes_add(struct probes *probes, struct uprobe_file *file, enum uprobe_rol
 void probes_add_hot(struct probes *probes, struct uprobe_file *file, enum hot_function_id id,
 		    const struct hot_function *function)
 {
-	struct point_setting setting = {
-		.function = id, .detail = { .base = REGISTER_SP, .index = ONCPU_REG_NONE }
-	};
+	struct point_setting setting = { .function = id,
+					 .detail = { .base = REG_STACK, .index = ONCPU_REG_NONE } };
 	struct probe_point first = { .address = function->address };
 
 	/* A return probe traps at the first instruction anyway, so the entry probe shares that. */
 	if (probes->return_probes) {
 		probes_add(probes, file, HOT_ENTRY, &first, setting);
-		setting.detail.displacement = -(__s64)sizeof(void *);
+		setting.detail.displacement = -CALL_PUSH_BYTES;
 		probes_add(probes, file, HOT_RETURN, &first, setting);
 		return;
 	}

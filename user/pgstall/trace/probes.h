@@ -13,7 +13,6 @@
 #include "trace.skel.h"
 
 #define HOT_FUNCTIONS 2
-#define REGISTER_SP 7 /* its DWARF number */
 
 /* The uprobes of one file. */
 struct uprobe_file {

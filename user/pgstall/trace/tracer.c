@@ -6,9 +6,9 @@
 #include <math.h>
 #include <poll.h>
 #include <stdio.h>
-#include <x86intrin.h>
 
 #include "base/alloc.h"
+#include "base/arch/cpu.h"
 #include "base/util.h"
 #include "pgstall/model/groups.h"
 #include "pgstall/trace/activity.h"
@@ -151,8 +151,8 @@ static struct clock_pair clock_pair_read(void)
 	uint64_t best_gap = UINT64_MAX;
 
 	for (int i = 0; i < 5; i++) {
-		uint64_t before = __rdtsc(), ns = clock_ns(CLOCK_MONOTONIC),
-			 gap = __rdtsc() - before;
+		uint64_t before = cpu_ticks(), ns = clock_ns(CLOCK_MONOTONIC),
+			 gap = cpu_ticks() - before;
 
 		if (gap < best_gap)
 			best = (struct clock_pair){ .tsc = before + gap / 2, .ns = ns };
