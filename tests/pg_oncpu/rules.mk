@@ -12,5 +12,5 @@ bench-pg_oncpu-stuck: $(BUILD)/oncpu $(PG_ONCPU_ARCHIVES)
 bench: bench-pg_oncpu bench-pg_oncpu-stuck
 
 # The patcher needs no server, so its unit test links it directly.
-$(BUILD)/tests/unit/patch_test: $(call objects,user/pg_oncpu/patch_x86.c)
+$(BUILD)/tests/unit/patch_test: $(call objects,user/pg_oncpu/patch.c user/pg_oncpu/arch/$(ISA)/call.c)
 $(BUILD)/tests/unit/patch_test: LDLIBS += $(BUILD)/libbase.a

@@ -9,8 +9,12 @@ BINARY_LIBS ?= -lcapstone -ldw -lelf
 
 ARCHIVES := $(patsubst %,$(ARCHIVE_DIR)/lib%.a,binary oncpu base)
 
+include $(TOP)/user/base/arch/arch.mk
+
+vpath %.c $(HERE)/arch/$(ISA)
+
 MODULE_big = pg_oncpu
-OBJS = $(notdir $(patsubst %.c,%.o,$(wildcard $(HERE)/*.c)))
+OBJS = $(notdir $(patsubst %.c,%.o,$(wildcard $(HERE)/*.c $(HERE)/arch/$(ISA)/*.c)))
 EXTENSION = pg_oncpu
 DATA = pg_oncpu--1.0.sql
 EXTRA_CLEAN = include
@@ -32,7 +36,8 @@ override CFLAGS := $(filter-out -W%,$(CFLAGS)) -Wall -Wextra -Werror
 # Link-time optimisation cannot see that the hook, which is in assembly, calls our functions.
 override CFLAGS += -fno-lto
 
-$(OBJS): $(wildcard $(patsubst %,$(TOP)/user/%/*.h,pg_oncpu binary oncpu/lib base)) include/xlocale.h
+$(OBJS): $(shell find $(addprefix $(TOP)/user/,pg_oncpu binary oncpu/lib base) -name '*.h' \
+	! -name xlocale.h) include/xlocale.h
 $(shlib): $(ARCHIVES) $(HERE)/exports.map
 
 # conda-forge's 18 includes this header, which glibc has dropped, and needs nothing from it.
