@@ -12,13 +12,10 @@
 #include <linux/version.h>
 #include <linux/vmalloc.h>
 
+#include "arch.h"
 #include "ranges.h"
 #include "rule.h"
 #include "table.h"
-
-#ifndef CONFIG_X86_64
-#error "oncpu knows only the registers of x86-64"
-#endif
 
 static DEFINE_MUTEX(tables_lock);
 static LIST_HEAD(tables);
@@ -171,17 +168,10 @@ int oncpu_table_add_ranges(struct table *table, const struct oncpu_range __user 
 
 static u64 register_read(const void *regs, u8 number)
 {
-#define AT(name) offsetof(struct pt_regs, name)
-	static const u8 offsets[ONCPU_REG_COUNT] = {
-		AT(ax), AT(dx), AT(cx),	 AT(bx),  AT(si),  AT(di),  AT(bp),  AT(sp),
-		AT(r8), AT(r9), AT(r10), AT(r11), AT(r12), AT(r13), AT(r14), AT(r15),
-	};
-#undef AT
-
 	if (number >= ONCPU_REG_COUNT)
 		return 0;
-	return regs_get_register((struct pt_regs *)regs,
-				 offsets[array_index_nospec(number, ONCPU_REG_COUNT)]);
+	number = array_index_nospec(number, ONCPU_REG_COUNT);
+	return regs_get_register((struct pt_regs *)regs, register_offsets[number]);
 }
 
 static bool word_read(void *unused, u64 address, u64 *word)
@@ -202,12 +192,12 @@ u64 oncpu_table_held_address(struct table *table)
 {
 	const struct range_list *list = rcu_dereference(table->ranges);
 	struct pt_regs *regs = task_pt_regs(current);
+	unsigned long ip = instruction_pointer(regs);
 	const struct oncpu_range *range;
 
 	if (!list)
 		return 0;
-	range = __inline_bsearch(&regs->ip, list->ranges, list->count, sizeof(*range),
-				 range_compare);
+	range = __inline_bsearch(&ip, list->ranges, list->count, sizeof(*range), range_compare);
 	if (!range || (u8)register_read(regs, range->if_zero))
 		return 0;
 	return oncpu_rule_evaluate(&range->rule, register_read, regs, word_read, NULL);
