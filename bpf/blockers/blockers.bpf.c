@@ -46,15 +46,6 @@ static __always_inline enum holder_state state_of(struct task_struct *task, bool
 	return HOLDER_PREEMPTED;
 }
 
-static __always_inline void registers_copy(__u64 *to, const struct pt_regs *r)
-{
-	const __u64 regs[USER_REG_COUNT] = { r->ax,  r->dx,  r->cx,  r->bx,  r->si,  r->di,
-					     r->bp,  r->sp,  r->r8,  r->r9,  r->r10, r->r11,
-					     r->r12, r->r13, r->r14, r->r15, r->ip };
-
-	__builtin_memcpy(to, regs, sizeof(regs));
-}
-
 SEC("iter/task")
 int list_tasks(struct bpf_iter__task *context)
 {
@@ -74,7 +65,7 @@ int list_tasks(struct bpf_iter__task *context)
 	/* In this order, a task that runs meanwhile is on a CPU or has switched by the next list.
 	 */
 	sample.switches = BPF_CORE_READ(more, nvcsw) + BPF_CORE_READ(more, nivcsw);
-	sample.state = state_of(task, (long)regs->orig_ax >= 0);
+	sample.state = state_of(task, regs_syscall(regs) >= 0);
 	registers_copy(sample.regs, regs);
 	bpf_seq_write(context->meta->seq, &sample, sizeof(sample));
 	return 0;

@@ -7,14 +7,7 @@
 #include <stddef.h>
 #include <linux/bpf.h>
 
-/* Tells bpf_tracing.h that pt_regs has the kernel's field names. */
-#define __VMLINUX_H__
-
-/* The x86-64 layout is ABI. */
-struct pt_regs {
-	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-	unsigned long orig_ax, ip, cs, flags, sp, ss;
-};
+#include "bpf/lib/arch/arch.h"
 
 #define TASK_RUNNING 0x0
 #define TASK_INTERRUPTIBLE 0x1

@@ -6,23 +6,6 @@
 #include "bpf/lib/user_memory.h"
 #include "bpf/shared/rule.h"
 
-/* Nibble n is the word of pt_regs that holds DWARF register n; rsp lies apart. */
-#define REG_WORDS 0x0123678904ed5bcaULL
-#define REG_SP 7
-
-/* A probe's context cannot be indexed by a variable, so this copies the word out. */
-static __always_inline __u64 register_read(const struct pt_regs *regs, __u8 number)
-{
-	__u64 word = (REG_WORDS >> (number & 15) * 4) & 15, value = 0;
-
-	if (number >= ONCPU_REG_COUNT)
-		return 0;
-	if (number == REG_SP)
-		word = offsetof(struct pt_regs, sp) / sizeof(long);
-	bpf_probe_read_kernel(&value, sizeof(value), (const __u64 *)regs + word);
-	return value;
-}
-
 static __always_inline __u64 rule_register_read(const void *regs, __u8 number)
 {
 	return register_read(regs, number);

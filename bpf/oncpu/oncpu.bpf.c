@@ -166,7 +166,7 @@ static __always_inline __u64 held_address(struct task_struct *task, __u32 table)
 	struct range_list *list = value_of(&range_lists, table);
 	struct oncpu_range range;
 	__u32 sequence, index = 0;
-	__u64 ip = regs->ip;
+	__u64 ip = REGS_IP(regs);
 
 	/* Most switches are in libc's system calls, above a program's own code. */
 	if (!list || ip >= list->end)

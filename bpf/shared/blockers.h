@@ -5,12 +5,8 @@
 
 #include <linux/types.h>
 
+#include "bpf/shared/arch/registers.h"
 #include "bpf/shared/terms.h"
-
-/* By DWARF's numbers, in which the instruction pointer follows the general registers. */
-#define USER_REG_SP 7
-#define USER_REG_IP 16
-#define USER_REG_COUNT 17
 
 struct task_sample {
 	__u64 regs[USER_REG_COUNT]; /* at its latest entry to the kernel */

@@ -5,6 +5,7 @@
 
 #include <linux/types.h>
 
+#include "bpf/shared/arch/registers.h"
 #include "bpf/shared/histogram.h"
 #include "bpf/shared/rule.h"
 #include "bpf/shared/sleeps.h"
@@ -34,8 +35,6 @@
 #define LWLOCK_STATE_OFFSET 4
 
 /* Settings */
-
-#define SAVED_REGISTERS 6 /* rbx, rbp, r12 ... r15 */
 
 /* Addresses are link-time ones, so that one entry serves wherever a library is loaded. */
 struct code_entry {
@@ -347,7 +346,7 @@ struct hot_frame {
 
 /* Room to work in, for which the BPF stack is too small. */
 struct unwinder {
-	__u64 regs[21]; /* a pt_regs */
+	__u64 regs[PT_REGS_WORDS]; /* a pt_regs */
 	struct stack stack;
 };
 

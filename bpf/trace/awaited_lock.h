@@ -13,9 +13,6 @@
 #define SEARCHED_STACK_WORDS 64
 #define SEARCHED_PLACES (SAVED_REGISTERS + SEARCHED_STACK_WORDS)
 
-/* Nibble n is the word of pt_regs that holds the nth saved register. */
-#define SAVED_REGISTER_WORDS 0x012345ULL
-
 /* No shared memory lies this near the stack pointer. */
 #define STACK_REACH (1 << 20)
 
@@ -104,9 +101,9 @@ __verified_once int lock_place_examine(struct lock_search *search, const struct 
 	if (!search || !unwinder)
 		return false;
 	search->candidate = 0;
-	stack = ((const struct pt_regs *)unwinder->regs)->sp;
+	stack = REGS_SP((const struct pt_regs *)unwinder->regs);
 	if (place < SAVED_REGISTERS)
-		word = unwinder->regs[(SAVED_REGISTER_WORDS >> place * 4) & 7];
+		word = REGS_SAVED(unwinder->regs, place);
 	else
 		user_read(&word, sizeof(word), stack + (place - SAVED_REGISTERS) * sizeof(word),
 			  NULL);

@@ -92,9 +92,9 @@ static __always_inline __u64 hot_stack(const struct point_setting *point,
 				       const struct pt_regs *regs)
 {
 	const struct oncpu_rule *rule = &point->detail;
-	__u64 stack = regs->sp;
+	__u64 stack = REGS_SP(regs);
 
-	if (rule->base == REG_SP && rule->index == ONCPU_REG_NONE && !rule->flags)
+	if (rule->base == USER_REG_SP && rule->index == ONCPU_REG_NONE && !rule->flags)
 		return stack + rule->displacement + rule->offset;
 	return rule_apply(rule, regs, NULL);
 }
@@ -160,7 +160,7 @@ static __always_inline struct hot_row *hot_row_get(struct hot_key *key)
 	return row_get(&hot_calls, key);
 }
 
-/* On a `ret`, or as a return probe, just after it. */
+/* Runs on a return instruction or, as a return probe, just after one. */
 SEC("uprobe")
 int hot_return(struct pt_regs *regs)
 {

@@ -20,19 +20,17 @@ __verified_once int stack_step(struct unwinder *unwinder, __u32 pid)
 {
 	struct code_entry entry = {};
 	struct pt_regs *regs;
-	__u64 frame[2];
+	struct frame_record record;
 
 	if (!unwinder)
 		return false;
 	regs = (struct pt_regs *)unwinder->regs;
-	if (code_find(pid, regs->ip - 1, CODE_FRAME, &entry))
+	if (code_find(pid, REGS_IP(regs) - 1, CODE_FRAME, &entry))
 		return frame_unwind(&entry, regs, NULL);
-	if (!settings.frame_pointers || regs->bp - regs->sp > LARGEST_FRAME ||
-	    !user_read(frame, sizeof(frame), regs->bp, NULL))
+	if (!settings.frame_pointers || REGS_FRAME(regs) - REGS_SP(regs) > LARGEST_FRAME ||
+	    !user_read(&record, sizeof(record), REGS_FRAME(regs), NULL))
 		return false;
-	regs->sp = regs->bp + sizeof(frame);
-	regs->bp = frame[0];
-	regs->ip = frame[1];
+	frame_record_follow(regs, &record);
 	return true;
 }
 
@@ -66,7 +64,7 @@ __verified_once int stack_walk(struct task_state *state, struct unwinder *unwind
 		return 0;
 	__builtin_memset(&unwinder->stack, 0, sizeof(unwinder->stack));
 	for (int depth = 0; depth < STACK_DEPTH; depth++) {
-		__u64 ip = ((struct pt_regs *)unwinder->regs)->ip;
+		__u64 ip = REGS_IP((struct pt_regs *)unwinder->regs);
 
 		unwinder->stack.frames[depth] = ip;
 		hash = (hash ^ ip ^ hash >> 29) * HASH_MULTIPLIER;
@@ -113,7 +111,7 @@ __verified_once int identity_read_holder(struct task_state *state, struct identi
 		return 0;
 	regs = (struct pt_regs *)state->unwinders[0].regs;
 	bpf_probe_read_kernel(regs, sizeof(*regs), task_regs(bpf_get_current_task_btf()));
-	regs->ip++; /* like a return address, which lies just past its instruction */
+	REGS_IP(regs)++; /* like a return address, which lies just past its instruction */
 	identity->stack = stack_walk(state, &state->unwinders[0], false);
 	return 0;
 }

@@ -77,21 +77,18 @@ static __always_inline bool local_lock_find(struct tag_search *search, const str
 {
 	__u64 word;
 
-	local_lock_consider(search, caller->bx);
-	local_lock_consider(search, caller->bp);
-	local_lock_consider(search, caller->r12);
-	local_lock_consider(search, caller->r13);
-	local_lock_consider(search, caller->r14);
-	local_lock_consider(search, caller->r15);
+#pragma unroll
+	for (int i = 0; i < SAVED_REGISTERS; i++)
+		local_lock_consider(search, REGS_SAVED(caller, i));
 	if (search->distinct)
 		return search->distinct == 1;
 
-	frame_size = frame_size ?: caller->bp - caller->sp;
+	frame_size = frame_size ?: REGS_FRAME(caller) - REGS_SP(caller);
 	/* With part of the frame unseen, an old address could pass for the only one. */
 	if (frame_size > LOCK_TAG_FRAME_WORDS * sizeof(word))
 		return false;
 	for (__u64 i = 0; i < LOCK_TAG_FRAME_WORDS && i * sizeof(word) < frame_size; i++) {
-		if (!user_read(&word, sizeof(word), caller->sp + i * sizeof(word), NULL))
+		if (!user_read(&word, sizeof(word), REGS_SP(caller) + i * sizeof(word), NULL))
 			return false;
 		local_lock_consider(search, word);
 	}
@@ -156,14 +153,14 @@ __verified_once int lock_tag_search(const struct caller_regs *wrapped, __u64 loc
 
 #pragma unroll
 	for (int i = 0; i < LOCK_TAG_CALLERS; i++) {
-		if (caller_holds(&lock_tag_settings.with_local_lock[i], caller->ip)) {
+		if (caller_holds(&lock_tag_settings.with_local_lock[i], REGS_IP(caller))) {
 			frame_size = lock_tag_settings.with_local_lock[i].frame_size;
 			found = true;
 		}
 	}
 	if (found)
 		found = local_lock_find(&search, caller, frame_size);
-	else if (caller_holds(&lock_tag_settings.release_all, caller->ip))
+	else if (caller_holds(&lock_tag_settings.release_all, REGS_IP(caller)))
 		found = listed_lock_draw(&search);
 	if (found)
 		*tag = search.tag;

@@ -50,13 +50,13 @@ static __always_inline void fault_end(struct task_state *state)
  */
 static __always_inline bool talks_to_client(struct task_state *state, const struct pt_regs *regs)
 {
-	__u64 call = regs->orig_ax;
+	long call = regs_syscall(regs);
 
 	if (call != SYS_EPOLL_WAIT)
 		return call == SYS_SENDTO || call == SYS_RECVFROM;
 	if (!state->client_fd && wait_event_read(NULL) == PG_WAIT_CLIENT_READ)
-		state->client_fd = regs->di;
-	return regs->di == state->client_fd;
+		state->client_fd = regs_syscall_first_argument(regs);
+	return regs_syscall_first_argument(regs) == state->client_fd;
 }
 
 static __always_inline void holder_switch_out(struct task_state *state, struct task_struct *task,
@@ -69,7 +69,7 @@ static __always_inline void holder_switch_out(struct task_state *state, struct t
 	__u32 count;
 
 	/* A fault that ends in a signal has no end event. */
-	if (state->fault_ip && state->fault_ip != regs->ip)
+	if (state->fault_ip && state->fault_ip != REGS_IP(regs))
 		fault_end(state);
 	if (control.holders_ignored || talks_to_client(state, regs)) {
 		state->held_count = 0;
@@ -186,7 +186,8 @@ static __always_inline bool posts_semaphore(struct task_struct *waker, struct ta
 {
 	const struct pt_regs *post = task_regs(waker), *wait = task_regs(waiter);
 
-	return in_semaphore(post) && post->orig_ax == wait->orig_ax && post->di == wait->di;
+	return in_semaphore(post) && regs_syscall(post) == regs_syscall(wait) &&
+	       regs_syscall_first_argument(post) == regs_syscall_first_argument(wait);
 }
 
 static __always_inline void task_waking(struct task_struct *task)
@@ -277,7 +278,7 @@ static __always_inline void fault_begin(struct task_state *state, const struct p
 	if (!state->on_since)
 		switch_in_recover(state);
 	fault_end(state);
-	state->fault_ip = regs->ip;
+	state->fault_ip = REGS_IP(regs);
 	lock = spinlock_held_here(state);
 	if (lock) {
 		state->fault_start = bpf_ktime_get_ns();
@@ -285,7 +286,7 @@ static __always_inline void fault_begin(struct task_state *state, const struct p
 	}
 }
 
-SEC("tp_btf/page_fault_user")
+SEC(USER_FAULT_SECTION)
 int BPF_PROG(fault_start, unsigned long address, struct pt_regs *regs)
 {
 	__u64 started = meter_start(METER_FAULT);

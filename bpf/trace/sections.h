@@ -99,16 +99,15 @@ __verified_once int code_find(__u32 pid, __u64 ip, __u32 kind, struct code_entry
 static __always_inline bool frame_unwind(const struct code_entry *entry, struct pt_regs *regs,
 					 struct task_struct *remote)
 {
-	unsigned long *saved[SAVED_REGISTERS] = { &regs->bx,  &regs->bp,  &regs->r12,
-						  &regs->r13, &regs->r14, &regs->r15 };
 	__u64 cfa = register_read(regs, entry->reg) + entry->frame.cfa_offset;
 
 #pragma unroll
 	for (int i = 0; i < SAVED_REGISTERS; i++)
 		if (entry->frame.saved[i])
-			user_read(saved[i], sizeof(long), cfa + entry->frame.saved[i], remote);
-	regs->sp = cfa;
-	return user_read(&regs->ip, sizeof(regs->ip), cfa - sizeof(regs->ip), remote);
+			user_read(&REGS_SAVED(regs, i), sizeof(long), cfa + entry->frame.saved[i],
+				  remote);
+	REGS_SP(regs) = cfa;
+	return user_read(&REGS_IP(regs), sizeof(long), return_address_slot(cfa), remote);
 }
 
 /* The lock that a rule points at, or 0 if it is not even locked. */
@@ -116,7 +115,7 @@ static __always_inline __u64 lock_locate(const struct oncpu_rule *rule, const st
 					 struct task_struct *remote)
 {
 	__u64 lock = rule_apply(rule, regs, remote);
-	__u8 word;
+	spinlock_word word;
 
 	return user_read(&word, sizeof(word), lock, remote) && word ? lock : 0;
 }
@@ -130,20 +129,20 @@ static __always_inline __u64 spinlock_held(__u32 pid, const struct pt_regs *user
 {
 	struct code_entry entry = {};
 
-	if (!regs_in_syscall(user) && code_find(pid, user->ip, CODE_SECTION, &entry)) {
-		if (register_read(user, entry.reg) & 0xff)
+	if (!regs_in_syscall(user) && code_find(pid, REGS_IP(user), CODE_SECTION, &entry)) {
+		if ((spinlock_word)register_read(user, entry.reg))
 			return 0;
 		return lock_locate(&entry.lock, user, remote);
 	}
-	if (!code_find(pid, user->ip, CODE_FRAME, &entry))
+	if (!code_find(pid, REGS_IP(user), CODE_FRAME, &entry))
 		return 0;
 	bpf_probe_read_kernel(regs, sizeof(*regs), user);
 	for (int depth = 0; depth < UNWIND_DEPTH; depth++) {
 		if (!frame_unwind(&entry, regs, remote))
 			return 0;
-		if (code_find(pid, regs->ip, CODE_CALL, &entry))
+		if (code_find(pid, REGS_IP(regs), CODE_CALL, &entry))
 			return lock_locate(&entry.lock, regs, remote);
-		if (!code_find(pid, regs->ip - 1, CODE_FRAME, &entry))
+		if (!code_find(pid, REGS_IP(regs) - 1, CODE_FRAME, &entry))
 			return 0;
 	}
 	return 0;

@@ -99,9 +99,9 @@ __verified_once int sleep_unwind(struct task_state *state)
 	if (!state)
 		return false;
 	regs = (struct pt_regs *)state->unwinders[1].regs;
-	regs->ip++; /* like a return address, which lies just past its instruction */
+	REGS_IP(regs)++; /* like a return address, which lies just past its instruction */
 	for (int depth = 0; depth < SLEEP_FRAMES; depth++) {
-		if (!code_find(state->pid, regs->ip - 1, CODE_SLEEP, &entry) ||
+		if (!code_find(state->pid, REGS_IP(regs) - 1, CODE_SLEEP, &entry) ||
 		    !frame_unwind(&entry, regs, NULL))
 			return false;
 		if (entry.outermost)

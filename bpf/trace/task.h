@@ -20,22 +20,9 @@
  */
 #define __verified_once __attribute__((noinline))
 
-/* x86-64 */
-#define SYS_SELECT 23
-#define SYS_NANOSLEEP 35
-#define SYS_SENDTO 44
-#define SYS_RECVFROM 45
-#define SYS_SEMOP 65
-#define SYS_FUTEX 202
-#define SYS_SEMTIMEDOP 220
-#define SYS_CLOCK_NANOSLEEP 230
-#define SYS_EPOLL_WAIT 232
-#define SYS_PSELECT6 270
-
 #define ADOPTION_TRIES 8
 
 #define LOWEST_POINTER (1ULL << 16)
-#define HIGHEST_POINTER (1ULL << 47)
 
 #define HASH_MAP(name, key_type, value_type, entries)                                              \
 	struct {                                                                                   \
@@ -182,7 +169,7 @@ static __always_inline const struct pt_regs *task_regs(struct task_struct *task)
 
 static __always_inline bool regs_in_syscall(const struct pt_regs *regs)
 {
-	return (long)regs->orig_ax >= 0;
+	return regs_syscall(regs) >= 0;
 }
 
 /* Returns a negative errno or 0. */

@@ -281,18 +281,14 @@ static __always_inline bool s_lock_continues(const struct wait *wait, struct tas
 
 static __always_inline bool in_semaphore(const struct pt_regs *regs)
 {
-	__u64 call = regs->orig_ax;
+	long call = regs_syscall(regs);
 
 	return call == SYS_FUTEX || call == SYS_SEMOP || call == SYS_SEMTIMEDOP;
 }
 
-/* Versions differ in how they sleep. */
 static __always_inline bool in_pg_usleep(const struct pt_regs *regs)
 {
-	__u64 call = regs->orig_ax;
-
-	return call == SYS_CLOCK_NANOSLEEP || call == SYS_NANOSLEEP || call == SYS_PSELECT6 ||
-	       call == SYS_SELECT;
+	return syscall_is_sleep(regs_syscall(regs));
 }
 
 static __always_inline bool wait_is_sleep(const struct wait *wait)
@@ -311,7 +307,7 @@ static __always_inline bool spin_goes_on(const struct wait *wait, const struct p
 					 bool blocked)
 {
 	if (wait->key.kind == WAIT_S_LOCK)
-		return regs->sp <= wait->status && s_lock_continues(wait, NULL);
+		return REGS_SP(regs) <= wait->status && s_lock_continues(wait, NULL);
 	return blocked && !wait->slept && in_pg_usleep(regs);
 }
 

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/* The x86-64 variant of bpf/shared/arch/registers.h. */
+#ifndef BPF_SHARED_ARCH_X86_64_REGISTERS_H
+#define BPF_SHARED_ARCH_X86_64_REGISTERS_H
+
+/* By DWARF's numbers, in which the instruction pointer follows the general registers. */
+#define USER_REG_SP 7
+#define USER_REG_IP 16
+#define USER_REG_COUNT 17
+
+/* Those that a callee must preserve, other than the stack pointer: rbx, rbp, r12 ... r15. */
+#define SAVED_REGISTERS 6
+
+#define PT_REGS_WORDS 21
+
+#endif
