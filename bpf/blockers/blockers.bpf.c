@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Lists the registers and scheduler state of a postmaster and its children, stopping none. */
-#include "bpf/lib/kernel.h"
+#include "bpf/lib/barrier.h"
 #include "bpf/shared/blockers.h"
 
 #define TASK_FROZEN 0x8000
@@ -65,7 +65,9 @@ int list_tasks(struct bpf_iter__task *context)
 	/* In this order, a task that runs meanwhile is on a CPU or has switched by the next list.
 	 */
 	sample.switches = BPF_CORE_READ(more, nvcsw) + BPF_CORE_READ(more, nivcsw);
+	barrier_acquire();
 	sample.state = state_of(task, regs_syscall(regs) >= 0);
+	barrier_acquire();
 	registers_copy(sample.regs, regs);
 	bpf_seq_write(context->meta->seq, &sample, sizeof(sample));
 	return 0;

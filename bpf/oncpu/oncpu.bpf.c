@@ -10,6 +10,7 @@
 
 #include "bpf/oncpu/kernel.h"
 #include "bpf/shared/oncpu.h"
+#include "bpf/lib/barrier.h"
 #include "bpf/lib/rule.h"
 
 char LICENSE[] SEC("license") = "GPL";
@@ -103,13 +104,13 @@ static __always_inline struct oncpu_slot *slot_of(struct oncpu_table *table, __u
 
 static __always_inline bool slot_owned(struct oncpu_slot *slot, __u64 id)
 {
-	return (*(volatile __u64 *)&slot->word & ~ONCPU_STATE_MASK) == id;
+	return (load_acquire(slot->word) & ~ONCPU_STATE_MASK) == id;
 }
 
 static __always_inline void slot_set_state(struct oncpu_slot *slot, __u64 id, __u64 state)
 {
 	for (int tries = 0; tries < 2; tries++) {
-		__u64 word = *(volatile __u64 *)&slot->word;
+		__u64 word = READ_ONCE(slot->word);
 
 		if ((word & ~ONCPU_STATE_MASK) != id ||
 		    __sync_val_compare_and_swap(&slot->word, word, id | state) == word)
@@ -133,7 +134,7 @@ static __always_inline bool bucket_swap(struct oncpu_table *table, __u64 address
 static __always_inline void holder_unlist(struct oncpu_table *table, __u64 id)
 {
 	struct oncpu_slot *slot = slot_of(table, id);
-	__u64 address = *(volatile __u64 *)&slot->address;
+	__u64 address = READ_ONCE(slot->address);
 
 	if (address) {
 		bucket_swap(table, address, id, 0);
@@ -171,12 +172,12 @@ static __always_inline __u64 held_address(struct task_struct *task, __u32 table)
 	/* Most switches are in libc's system calls, above a program's own code. */
 	if (!list || ip >= list->end)
 		return 0;
-	sequence = *(volatile __u32 *)&list->sequence;
+	sequence = load_acquire(list->sequence);
 	for (__u32 step = ONCPU_MAX_RANGES / 2; step; step /= 2)
 		index += step * range_probe(list, index + step, ip);
 	range = list->ranges[index % ONCPU_MAX_RANGES];
-	barrier();
-	if (sequence % 2 || sequence != *(volatile __u32 *)&list->sequence)
+	barrier_acquire();
+	if (sequence % 2 || sequence != READ_ONCE(list->sequence))
 		return 0;
 	if (ip < range.start || ip >= range.end || (__u8)register_read(regs, range.if_zero))
 		return 0;
@@ -393,12 +394,13 @@ static __always_inline int member_add(const struct cred___oncpu *peer, struct ta
 	slot->address = 0;
 	slot->cpu = BPF_CORE_READ(more_of(task), thread_info.cpu);
 	first = member.id | task_state(task);
-	slot->word = first;
+	store_release(slot->word, first);
 	if (bpf_map_update_elem(&members, &key, &member, BPF_NOEXIST)) {
 		slot->word = 0;
 		return -ENOMEM;
 	}
 	__sync_fetch_and_or(pid_word(member.pid), pid_bit(member.pid));
+	barrier_after_atomic();
 
 	/* Catch up with whatever the task did before the hooks could see it. */
 	__sync_val_compare_and_swap(&slot->word, first, member.id | task_state(task));

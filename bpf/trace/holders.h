@@ -21,6 +21,10 @@
 /* Fixed-point shares: enough for 0.002% and for holds of three days. */
 #define SHARE_BITS 16
 
+/*
+ * A period's `end` guards the rest of it. A writer exchanges it for BEING_WRITTEN and releases it
+ * last. A reader acquires it first, and discards its copy if `end` has changed since.
+ */
 struct history {
 	__u64 handed_over_at;
 	__u64 forgotten_until;
@@ -111,8 +115,7 @@ __verified_once int history_add(struct history *history, const struct hold_perio
 	history->forgotten_until = later_of(history->forgotten_until, end);
 	slot->start = hold_period->start;
 	slot->hold = hold_period->hold;
-	barrier_compiler();
-	WRITE_ONCE(slot->end, hold_period->end);
+	store_release(slot->end, hold_period->end);
 	return 0;
 }
 
@@ -162,13 +165,13 @@ __verified_once __u64 hold_period_blame(const struct hold_period *slot, struct w
 
 	if (!slot || !wait)
 		return 0;
-	end = READ_ONCE(slot->end);
+	end = load_acquire(slot->end);
 	if (end <= from)
 		return 0;
 	from = later_of(from, READ_ONCE(slot->start));
 	to = earlier_of(to, end);
 	hold = slot->hold;
-	barrier_compiler();
+	barrier_acquire();
 	if (from >= to || (READ_ONCE(slot->end) != end && end != STILL_HELD))
 		return 0;
 
@@ -212,13 +215,14 @@ __verified_once __u64 history_blame(const struct history *history, struct wait *
 	for (int i = 0; i < HISTORY_LENGTH; i++)
 		if (history->hold_periods[i].end > from)
 			known += hold_period_blame(&history->hold_periods[i], wait, from, to);
+	barrier_acquire();
 	return history->forgotten_until > from || known > to - from ? 0 : to - from - known;
 }
 
 static __always_inline __u32 history_absent_holder(const struct history *history)
 {
 	for (int i = 0; history && i < HISTORY_LENGTH; i++)
-		if (history->hold_periods[i].end == STILL_HELD)
+		if (load_acquire(history->hold_periods[i].end) == STILL_HELD)
 			return history->hold_periods[i].hold.blamed.pid;
 	return 0;
 }
@@ -280,11 +284,11 @@ __verified_once int absence_close(struct task_state *state, __u64 woken, __u64 n
 	for (int i = 0; history && i < HISTORY_LENGTH; i++) {
 		struct hold_period *hold_period = &history->hold_periods[i];
 
-		if (hold_period->end == STILL_HELD && hold_period->hold.blamed.pid == state->pid) {
+		if (load_acquire(hold_period->end) == STILL_HELD &&
+		    hold_period->hold.blamed.pid == state->pid) {
 			hold_period->hold.woken = woken;
 			hold_period->hold.off_end = now;
-			barrier_compiler();
-			WRITE_ONCE(hold_period->end, now);
+			store_release(hold_period->end, now);
 			break;
 		}
 	}

@@ -47,7 +47,7 @@ __verified_once int stack_store(struct task_state *state, __u64 in_probe, __u64 
 				      in_probe ? &state->unwinders[1].stack
 					       : &state->unwinders[0].stack);
 		stored->pid = state->pid;
-		WRITE_ONCE(stored->hash, hash);
+		store_release(stored->hash, hash);
 	}
 	if (stored && stored->hash == hash)
 		return id;

@@ -26,9 +26,11 @@ static __always_inline __u64 code_pages(struct task_struct *task)
 	return task->mm->exec_vm - (task->mm->uprobes_state.xol_area != NULL);
 }
 
+/* Whether what the caller has read of a task since it took `switches` may be stale. */
 static __always_inline bool task_has_run(const struct task_state *state, __u64 switches)
 {
-	return READ_ONCE(state->on_since) || READ_ONCE(state->switches) != switches;
+	barrier_acquire();
+	return load_acquire(state->on_since) || READ_ONCE(state->switches) != switches;
 }
 
 /* The task may have been switched out holding a lock before we could see it happen. */
@@ -37,7 +39,7 @@ static __always_inline void process_list_adopt_holder(struct task_state *state,
 {
 	const struct pt_regs *regs = task_regs(task);
 	enum holder_state why = absence_reason(task, task->__state, !regs_in_syscall(regs));
-	__u64 switches = READ_ONCE(state->switches), lock = 0, now;
+	__u64 switches = load_acquire(state->switches), lock = 0, now;
 	__u32 count = switches ? 0 : holds_read(&process_list_held, task);
 
 	if (!state->spinlock)
@@ -58,7 +60,7 @@ static __always_inline void process_list_adopt_holder(struct task_state *state,
 static __always_inline void process_list_adopt_waiter(struct task_state *state,
 						      struct task_struct *task)
 {
-	__u64 switches = READ_ONCE(state->switches), ticket;
+	__u64 switches = load_acquire(state->switches), ticket;
 	__u32 event = wait_event_read(task);
 	struct wait *wait = &state->wait;
 
@@ -90,11 +92,12 @@ static __always_inline void process_list_settle(struct task_state *state, struct
 						struct process_entry *entry, __u64 now)
 {
 	struct wait *wait = &process_list_wait;
-	__u64 ticket = READ_ONCE(state->wait.ticket), ran_ns;
+	__u64 ticket = load_acquire(state->wait.ticket), ran_ns;
 
 	if (!ticket)
 		return;
 	bpf_probe_read_kernel(wait, sizeof(*wait), &state->wait);
+	barrier_acquire();
 	if (READ_ONCE(state->wait.ticket) != ticket || now <= wait->begin.ns)
 		return;
 	if (wait->by_scheduler && !wait->end.ns && !state->on_since && task_on_cpu(task))
@@ -105,9 +108,9 @@ static __always_inline void process_list_settle(struct task_state *state, struct
 		entry->wait_ns = now - wait->begin.ns;
 		entry->lower_bound = wait->lower_bound;
 		entry->sleeps = wait->sleeps;
-	} else if (!control.armed ||
-		   (process_list_has_moved_on(wait, task, ran_ns) && !state->in_probe &&
-		    READ_ONCE(state->wait.end.ns) == wait->end.ns)) {
+	} else if (!control.armed || (process_list_has_moved_on(wait, task, ran_ns) &&
+				      !load_acquire(state->in_probe) &&
+				      READ_ONCE(state->wait.end.ns) == wait->end.ns)) {
 		if (wait_take_ticket(&state->wait, ticket))
 			wait_conclude(wait, state->pid);
 	}

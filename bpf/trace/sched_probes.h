@@ -144,7 +144,7 @@ static __always_inline void switch_out(struct task_state *state, struct task_str
 		scheduler_clock_learn(task, state->on_since);
 	on_since = earlier_of(state->on_since, now);
 	WRITE_ONCE(state->on_since, 0);
-	WRITE_ONCE(state->cpu_ns, state->cpu_ns + now - on_since);
+	store_release(state->cpu_ns, state->cpu_ns + now - on_since);
 	state->off_since = now;
 	state->switches++;
 	if (!state->in_probe) {
@@ -172,11 +172,11 @@ int BPF_PROG(sched_switch, bool preempt, struct task_struct *prev, struct task_s
 
 	scheduler_clock_seed(prev);
 	/* A task preempted in the kernel may have set a sleeping state that it has not entered. */
-	if (out && out->born && !out->exited) {
+	if (out && load_acquire(out->born) && !out->exited) {
 		now = bpf_ktime_get_ns();
 		switch_out(out, prev, preempt ? TASK_RUNNING : prev_state, now);
 	}
-	if (in && in->born)
+	if (in && load_acquire(in->born))
 		switch_in(in, now ? now : bpf_ktime_get_ns());
 	return meter_stop(METER_SWITCH, started);
 }

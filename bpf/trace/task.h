@@ -3,13 +3,10 @@
 #ifndef BPF_TRACE_TASK_H
 #define BPF_TRACE_TASK_H
 
-#include "bpf/lib/kernel.h"
+#include "bpf/lib/barrier.h"
 #include "bpf/lib/rule.h"
 #include "bpf/shared/trace.h"
 
-#define READ_ONCE(x) (*(volatile typeof(x) *)&(x))
-#define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
-#define barrier_compiler() asm volatile("" ::: "memory")
 #define atomic_add(counter, amount) ((void)__sync_fetch_and_add(&(counter), amount))
 #define min(a, b) ((a) < (b) ? (a) : (b))
 #define max(a, b) ((a) > (b) ? (a) : (b))
@@ -140,14 +137,14 @@ static __always_inline struct task_state *task_adopt(struct task_struct *task)
 		state->pid = task_pid(task);
 		state->inner_pid = task_inner_pid(task);
 		state->runqueue_before = task_runqueue_ns(task);
-		state->born = bpf_ktime_get_ns();
+		store_release(state->born, bpf_ktime_get_ns());
 	}
 	return state;
 }
 
 static __always_inline __u64 task_cpu_ns(const struct task_state *state, __u64 now)
 {
-	__u64 before = READ_ONCE(state->cpu_ns), since = READ_ONCE(state->on_since);
+	__u64 before = load_acquire(state->cpu_ns), since = READ_ONCE(state->on_since);
 
 	return since && now > since ? before + now - since : before;
 }
@@ -334,14 +331,13 @@ static __always_inline struct task_state *probe_enter(void)
 	if (!state->on_since)
 		switch_in_recover(state);
 	WRITE_ONCE(state->in_probe, true);
-	barrier_compiler();
+	barrier_release();
 	return state;
 }
 
 static __always_inline int probe_leave(struct task_state *state)
 {
-	barrier_compiler();
-	WRITE_ONCE(state->in_probe, false);
+	store_release(state->in_probe, false);
 	return 0;
 }
 

@@ -253,8 +253,7 @@ static __always_inline void wait_reset(struct wait *wait, enum wait_kind kind)
 static __always_inline void wait_publish(struct wait *wait)
 {
 	wait->blamed_until = wait->begin.ns;
-	barrier_compiler();
-	WRITE_ONCE(wait->ticket, wait->begin.ns);
+	store_release(wait->ticket, wait->begin.ns);
 }
 
 static __always_inline __u32 wait_event_read(struct task_struct *remote)

@@ -421,6 +421,8 @@ static int table_add_ranges(struct provider *provider, struct table *table,
 	if (total == list->count && !memcmp((char *)list->ranges, (char *)provider->merged, size))
 		return 0;
 	__atomic_add_fetch(&list->sequence, 1, __ATOMIC_SEQ_CST);
+	/* No range may be seen to change before the odd sequence number is. */
+	__atomic_thread_fence(__ATOMIC_RELEASE);
 	memcpy(list->ranges, provider->merged, size);
 	list->count = total;
 	list->end = list->ranges[total - 1].end;

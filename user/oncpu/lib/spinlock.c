@@ -145,6 +145,7 @@ static bool queue_sleep(struct oncpu *oncpu, struct oncpu_spinlock *lock, struct
 
 	queue_pass_on(lock, waiter);
 	sleepers = __atomic_or_fetch(&lock->sleepers, queue, __ATOMIC_SEQ_CST);
+	barrier_after_atomic();
 	if (!(sleepers & WAKING(queue))) {
 		/* Unlocking has no fence: a holder that missed our bit may not look done yet. */
 		if (waiter->wait.holder <= ONCPU_RUNNING)

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 
+#include "base/arch/cpu.h"
 #include "oncpu/lib/handle.h"
 
 /* With no provider to wake us, there is only a nap. */
@@ -74,6 +75,7 @@ static int bell_await(const struct oncpu *oncpu, const struct oncpu_task *task, 
 
 		/* Either we see that it has run, or the scheduler's hook sees the flag. */
 		__atomic_store_n(&oncpu->wanted[slot], 1, __ATOMIC_SEQ_CST);
+		barrier_after_atomic();
 		if (has_run(oncpu, task))
 			return 0;
 		if (now >= deadline)

@@ -201,6 +201,8 @@ static void publish_inherited(const struct code_map *map)
 	for (size_t i = 0; i < map->file_count; i++)
 		if (map->files[i]->inherited)
 			mappings_add(&mappings, map->files[i], map->files[i]->mapping.bias);
+	/* The entries must be visible before the mappings that lead to them. */
+	__atomic_thread_fence(__ATOMIC_RELEASE);
 	map->probes->bpf->bss->shared_mappings = mappings;
 }
 
