@@ -15,6 +15,7 @@
 #include <linux/vmalloc.h>
 
 #include "member.h"
+#include "state.h"
 
 static struct member *file_member(struct file *file)
 {
@@ -50,7 +51,7 @@ static long ioctl_state(struct oncpu_state_args __user *user)
 	else if (READ_ONCE(task->on_cpu))
 		state = ONCPU_RUNNING;
 	else
-		state = task_is_running(task) ? ONCPU_PREEMPTED : ONCPU_SLEEPING;
+		state = oncpu_state_off_cpu(task_is_running(task));
 	rcu_read_unlock();
 	return state == ONCPU_UNKNOWN ? -ESRCH : put_user(state, &user->state);
 }

@@ -13,6 +13,7 @@
 #include <linux/version.h>
 
 #include "member.h"
+#include "state.h"
 
 static DEFINE_RAW_SPINLOCK(members_lock);
 static DEFINE_READ_MOSTLY_HASHTABLE(members, 14);
@@ -75,8 +76,7 @@ static void switch_out(struct member *member)
 	u64 address = oncpu_table_held_address(table);
 
 	/* Not the tracepoint's `preempt`, which is false when user code is preempted. */
-	WRITE_ONCE(slot->word,
-		   member->id | (task_is_running(current) ? ONCPU_PREEMPTED : ONCPU_SLEEPING));
+	WRITE_ONCE(slot->word, member->id | oncpu_state_off_cpu(task_is_running(current)));
 	if (!address)
 		return;
 	WRITE_ONCE(slot->address, address);

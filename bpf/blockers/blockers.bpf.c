@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Lists the registers and scheduler state of a postmaster and its children, stopping none. */
 #include "bpf/lib/barrier.h"
+#include "bpf/lib/sched.h"
 #include "bpf/shared/blockers.h"
-
-#define TASK_FROZEN 0x8000
 
 struct task_struct___blockers {
 	unsigned long nvcsw, nivcsw;
-	unsigned int frozen : 1; /* by cgroup v2 */
 } __attribute__((preserve_access_index));
 
 char LICENSE[] SEC("license") = "GPL";
@@ -28,22 +26,8 @@ static __always_inline __s32 pid_at(struct task_struct *task, unsigned int level
 
 static __always_inline enum holder_state state_of(struct task_struct *task, bool in_syscall)
 {
-	struct task_struct___blockers *more = (void *)task;
-	unsigned int state = task->__state;
-
-	if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
-		return HOLDER_RUNNING;
-	if (state & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN) ||
-	    (bpf_core_field_exists(more->frozen) && BPF_CORE_READ_BITFIELD_PROBED(more, frozen)))
-		return HOLDER_STOPPED;
-	if (state != TASK_RUNNING)
-		return in_syscall ? HOLDER_SLEEPING : HOLDER_FAULTING;
-	if (bpf_core_field_exists(task->throttled))
-		return task->throttled ? HOLDER_THROTTLED : HOLDER_PREEMPTED;
-	if (bpf_core_field_exists(task->se.cfs_rq->throttle_count) &&
-	    task->se.cfs_rq->throttle_count > 0)
-		return HOLDER_THROTTLED;
-	return HOLDER_PREEMPTED;
+	return task_on_cpu(task) ? HOLDER_RUNNING
+				 : absence_reason(task, task->__state, !in_syscall);
 }
 
 SEC("iter/task")

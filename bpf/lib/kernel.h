@@ -15,6 +15,7 @@
 #define TASK_STOPPED 0x4
 #define TASK_TRACED 0x8
 #define TASK_DEAD 0x80
+#define TASK_FROZEN 0x8000
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -69,6 +70,7 @@ struct task_struct {
 	struct mm_struct *mm;
 	int on_cpu;
 	bool throttled;
+	unsigned int frozen : 1;
 };
 
 struct bpf_iter_meta {

@@ -46,7 +46,6 @@ struct thread_info___oncpu {
 
 struct task_struct___oncpu {
 	struct thread_info___oncpu thread_info;
-	int on_cpu; /* narrower in later kernels */
 	unsigned int flags;
 	const struct cred___oncpu *real_cred;
 	struct files_struct___oncpu *files;

@@ -12,6 +12,8 @@
 #include "bpf/shared/oncpu.h"
 #include "bpf/lib/barrier.h"
 #include "bpf/lib/rule.h"
+#include "bpf/lib/sched.h"
+#include "kmod/state.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -238,8 +240,7 @@ static __always_inline void switch_out(struct task_struct *task, const struct me
 	if (slot_of(table, id)->word != (id | ONCPU_RUNNING))
 		mark_running(table, member);
 	/* Not the tracepoint's `preempt`, which is false when user code is preempted. */
-	slot_set_state(slot_of(table, id), id,
-		       task->__state == TASK_RUNNING ? ONCPU_PREEMPTED : ONCPU_SLEEPING);
+	slot_set_state(slot_of(table, id), id, oncpu_state_off_cpu(task->__state == TASK_RUNNING));
 	address = held_address(task, member->table);
 	if (address)
 		holder_list(table, id, address);
@@ -309,9 +310,9 @@ static __always_inline struct task_struct___oncpu *more_of(struct task_struct *t
 
 static __always_inline enum oncpu_state task_state(struct task_struct *task)
 {
-	if (BPF_CORE_READ_BITFIELD_PROBED(more_of(task), on_cpu))
+	if (task_on_cpu(task))
 		return ONCPU_RUNNING;
-	return BPF_CORE_READ(task, __state) == TASK_RUNNING ? ONCPU_PREEMPTED : ONCPU_SLEEPING;
+	return oncpu_state_off_cpu(BPF_CORE_READ(task, __state) == TASK_RUNNING);
 }
 
 /* The socket behind one of the server's descriptors. It pins its peer's pid and credentials. */

@@ -14,12 +14,6 @@ __u64 process_list_regs[sizeof(struct pt_regs) / sizeof(__u64)];
 /* The pids of the checkpointer and its like that user space has found since the last listing. */
 HASH_MAP(auxiliaries, __u32, __u8, 256);
 
-static __always_inline bool task_on_cpu(struct task_struct *task)
-{
-	/* Its width differs between kernels. */
-	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
-}
-
 /* Less the page in which the kernel single-steps probed instructions. */
 static __always_inline __u64 code_pages(struct task_struct *task)
 {

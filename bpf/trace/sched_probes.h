@@ -3,32 +3,12 @@
 #ifndef BPF_TRACE_SCHED_PROBES_H
 #define BPF_TRACE_SCHED_PROBES_H
 
+#include "bpf/lib/sched.h"
 #include "bpf/trace/meter.h"
 #include "bpf/trace/sleeps.h"
 
 /* The scheduler's clock drifts far more slowly than a task switches. */
 #define SWITCHES_PER_CLOCK_CHECK 16
-
-static __always_inline bool task_is_throttled(struct task_struct *task)
-{
-	/* Newer kernels let a task of a throttled group run on to its return to user mode. */
-	if (bpf_core_field_exists(task->throttled))
-		return task->throttled;
-	if (bpf_core_field_exists(task->se.cfs_rq->throttle_count))
-		return task->se.cfs_rq->throttle_count > 0;
-	return false;
-}
-
-/* Why a task is not on a CPU. */
-static __always_inline enum holder_state absence_reason(struct task_struct *task, __u32 task_state,
-							bool faulting)
-{
-	if (task_state & (TASK_STOPPED | TASK_TRACED))
-		return HOLDER_STOPPED;
-	if (task_state == TASK_RUNNING)
-		return task_is_throttled(task) ? HOLDER_THROTTLED : HOLDER_PREEMPTED;
-	return faulting ? HOLDER_FAULTING : HOLDER_SLEEPING;
-}
 
 /* Ends a page fault, and with it the absence of a holder that took it. */
 static __always_inline void fault_end(struct task_state *state)
