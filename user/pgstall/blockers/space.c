@@ -3,12 +3,9 @@
 #include "pgstall/blockers/space.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "pgstall/server/procfs.h"
 #include "pgstall/model/snapshot.h"
 
 #define MOST_MODULES 256
@@ -17,7 +14,7 @@
 /* Code or shared memory. */
 struct area {
 	uint64_t start, end, offset, inode;
-	uint64_t head_start; /* code: where its file's first page is mapped */
+	uint64_t file_start; /* code: where its file's first page is mapped */
 	bool shared, vdso, opened;
 	struct module *module;
 };
@@ -42,22 +39,18 @@ struct cached_rule {
 
 static void maps_read(struct process_maps *process)
 {
-	struct procfs_mapping mapping, head = { 0 };
+	struct procfs_mapping mapping;
 	struct procfs_maps maps;
 
 	if (!procfs_maps_open(process->pid, &maps))
 		return;
 	while (procfs_maps_next(&maps, &mapping)) {
-		bool vdso = !strcmp(mapping.path, "[vdso]");
-
-		if (!mapping.offset && (mapping.inode || vdso))
-			head = mapping;
-		if (mapping.shared ||
-		    (mapping.executable && (vdso || mapping.inode) && mapping.inode == head.inode))
+		if (mapping.shared || (mapping.executable && mapping.file_start))
 			*ARRAY_APPEND(process->areas, process->count) =
-				(struct area){ mapping.start, mapping.end, mapping.offset,
-					       mapping.inode, head.start,  mapping.shared,
-					       .vdso = vdso };
+				(struct area){ mapping.start,	    mapping.end,
+					       mapping.offset,	    mapping.inode,
+					       mapping.file_start,  mapping.shared,
+					       .vdso = mapping.vdso };
 	}
 	procfs_maps_close(&maps);
 }
@@ -83,52 +76,54 @@ static int vdso_open(const struct spaces *spaces, pid_t pid, const struct area *
 {
 	size_t size = area->end - area->start;
 	char bytes[MOST_VDSO_BYTES];
-	int fd;
 
 	if (size > sizeof(bytes) || !space_read(spaces, pid, area->start, bytes, size))
 		return -1;
-	fd = memfd_create("vdso", MFD_CLOEXEC);
-	if (fd < 0 || write(fd, bytes, size) == (ssize_t)size)
-		return fd;
-	close(fd);
-	return -1;
+	return vdso_file_create(bytes, size);
 }
 
 static int area_open(const struct spaces *spaces, pid_t pid, const struct area *area)
 {
 	const struct cluster *cluster = spaces->cluster;
-	char entry[64];
 
-	if (area->head_start == cluster->bias + image_base(cluster->image))
+	if (area->file_start == cluster->bias + image_base(cluster->image))
 		return fcntl(cluster->exe_fd, F_DUPFD_CLOEXEC, 0);
 	if (area->vdso)
 		return vdso_open(spaces, pid, area);
-	snprintf(entry, sizeof(entry), "map_files/%" PRIx64 "-%" PRIx64, area->start, area->end);
-	return procfs_reopen_regular(procfs_open(pid, entry, O_PATH));
+	return mapping_open(pid, area->start, area->end);
 }
 
-static struct module *module_of_file(struct spaces *spaces, int fd)
+static struct module *module_find(const struct spaces *spaces, int fd)
 {
-	struct module *module;
-	struct error ignored;
 	struct stat status;
 
 	if (fstat(fd, &status))
 		return NULL;
-	for (module = spaces->modules; module; module = module->next)
-		if (module->device == status.st_dev && module->inode == status.st_ino)
-			return module->image ? module : NULL;
-	if (spaces->module_count == MOST_MODULES)
-		return NULL;
+	for (struct module *module = spaces->modules; module; module = module->next)
+		if (mapped_file_is(&module->elf, &status))
+			return module;
+	return NULL;
+}
+
+/* Takes `fd` over. A file that cannot be read is remembered too, so that it is tried only once. */
+static struct module *module_of_file(struct spaces *spaces, int fd)
+{
+	struct module *module = module_find(spaces, fd);
+	struct error ignored;
+
+	if (module || spaces->module_count == MOST_MODULES) {
+		close(fd);
+		return module && module->elf.image ? module : NULL;
+	}
 	module = xcalloc(1, sizeof(*module));
-	*module = (struct module){ status.st_dev, status.st_ino, image_open(fd, "", &ignored),
-				   .next = spaces->modules };
+	module->next = spaces->modules;
 	spaces->modules = module;
 	spaces->module_count++;
-	if (!module->image)
+	mapped_file_init(&module->elf, fd);
+	if (!mapped_file_load(&module->elf))
 		return NULL;
-	/* A file that has no map can still be unwound through. */
-	section_map_build(module->image, &module->sections, &ignored);
+	/* A file whose critical sections cannot be found can still be unwound through. */
+	section_map_build(module->elf.image, &module->sections, &ignored);
 	return module;
 }
 
@@ -146,19 +141,17 @@ struct module *space_module(struct spaces *spaces, pid_t pid, uint64_t address, 
 		int fd = area_open(spaces, pid, area);
 
 		area->opened = true;
-		if (fd >= 0) {
+		if (fd >= 0)
 			area->module = module_of_file(spaces, fd);
-			close(fd);
-		}
 	}
 	if (area->module)
-		*bias = area->head_start - image_base(area->module->image);
+		*bias = area->file_start - image_base(area->module->elf.image);
 	return area->module;
 }
 
 static struct cached_rule *rule_find(struct module *module, uint64_t address)
 {
-	Dwarf_CFI *rules = image_rules(module->image);
+	Dwarf_CFI *rules = image_rules(module->elf.image);
 	struct cached_rule *rule;
 
 	HASH_FIND(hh, module->rules, &address, sizeof(address), rule);
@@ -184,7 +177,7 @@ const struct frame_range *module_derived_rule(struct module *module, uint64_t ad
 	struct error ignored;
 
 	if (!rule->is_derived && module->derived_count < MOST_DERIVED &&
-	    !frame_table_build(module->image, &address, 1, 0, &table, &ignored)) {
+	    !frame_table_build(module->elf.image, &address, 1, 0, &table, &ignored)) {
 		for (size_t i = 0; i < table.range_count; i++)
 			if (address >= table.ranges[i].start && address < table.ranges[i].end)
 				rule->derived = table.ranges[i];
@@ -234,8 +227,7 @@ static void module_close(struct module *module)
 {
 	rows_free(module->rules, rule_free);
 	section_map_free(&module->sections);
-	if (module->image)
-		image_close(module->image);
+	mapped_file_close(&module->elf);
 	free(module);
 }
 

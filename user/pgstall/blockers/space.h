@@ -8,13 +8,12 @@
 
 #include "binary/sections.h"
 #include "pgstall/model/blockers.h"
+#include "pgstall/server/mapped_file.h"
 #include "pgstall/server/procs.h"
 
 /* An ELF file, which is opened when a stack first leads into it. */
 struct module {
-	dev_t device;
-	ino_t inode;
-	struct image *image;
+	struct mapped_file elf;
 	struct section_map sections;
 	struct cached_rule *rules;
 	size_t derived_count;

@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Reads what is private to one process of the server. */
-#include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "base/util.h"
 #include "pgstall/server/state.h"
-#include "pgstall/server/procfs.h"
+#include "pgstall/server/mapped_file.h"
 
 bool server_read_progress(const struct server *server, pid_t pid, struct backend_progress *out)
 {
@@ -87,28 +85,14 @@ bool server_read_constant(struct server *server, pid_t pid, uint64_t address, ch
 	return true;
 }
 
-/* map_files leads to the very file that is mapped, though it be deleted or in a container. */
-static void visit_library(pid_t pid, struct library *library, uint64_t end,
-			  void (*visit)(const struct library *, void *), void *context)
-{
-	char entry[64];
-
-	snprintf(entry, sizeof(entry), "map_files/%" PRIx64 "-%" PRIx64, library->start, end);
-	library->fd = procfs_reopen_regular(procfs_open(pid, entry, O_PATH));
-	if (library->fd < 0)
-		return;
-	visit(library, context);
-	close(library->fd);
-}
-
 int server_each_library(const struct server *server, pid_t pid,
 			void (*visit)(const struct library *library, void *context), void *context)
 {
 	uint64_t executable = server->cluster->bias + image_base(server->cluster->image);
 	struct remote process = remote_sibling(&server->postmaster, pid);
-	struct procfs_mapping mapping, first = {};
+	struct procfs_mapping mapping;
 	struct procfs_maps maps;
-	struct library library;
+	struct library library = { 0 };
 
 	if (!procfs_maps_open(pid, &maps))
 		return -1;
@@ -116,18 +100,17 @@ int server_each_library(const struct server *server, pid_t pid,
 		procfs_maps_close(&maps);
 		return -1;
 	}
-	/* A library is a file's first page, followed by some of its code. */
 	while (procfs_maps_next(&maps, &mapping)) {
-		if (!mapping.inode || mapping.shared)
+		if (!mapping.executable || !mapping.inode || !mapping.file_start ||
+		    mapping.file_start == executable || mapping.file_start == library.start)
 			continue;
-		if (!mapping.offset && mapping.start != executable)
-			first = mapping;
-		if (!mapping.executable || mapping.inode != first.inode)
+		library.start = mapping.file_start;
+		library.fd = mapping_open(pid, mapping.start, mapping.end);
+		if (library.fd < 0)
 			continue;
-		library.start = first.start;
 		text_clean(library.path, sizeof(library.path), mapping.path, PATH_MAX);
-		visit_library(pid, &library, first.end, visit, context);
-		first.inode = 0;
+		visit(&library, context);
+		close(library.fd);
 	}
 	procfs_maps_close(&maps);
 	return 0;

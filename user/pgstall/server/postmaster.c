@@ -81,7 +81,7 @@ static enum process_role role_in_memory(struct cluster *cluster, struct process_
 		return ROLE_FOREIGN;
 
 	/* Unlike a search of its mappings, this does not depend on how overlays number inodes. */
-	entry_point = procfs_entry_point(cluster->pid);
+	entry_point = procfs_auxiliary_value(cluster->pid, AT_ENTRY);
 	if (!entry_point)
 		return ROLE_GONE;
 	cluster->bias = entry_point - header.e_entry;

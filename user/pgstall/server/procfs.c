@@ -104,7 +104,7 @@ pid_t procfs_inner_pid(pid_t pid)
 	return procfs_status(pid, &status) && status.contained ? status.inner_pid : 0;
 }
 
-uint64_t procfs_entry_point(pid_t pid)
+uint64_t procfs_auxiliary_value(pid_t pid, uint64_t type)
 {
 	Elf64_auxv_t vector[64];
 	int fd = procfs_open(pid, "auxv", O_RDONLY);
@@ -115,7 +115,7 @@ uint64_t procfs_entry_point(pid_t pid)
 	size = read(fd, vector, sizeof(vector));
 	close(fd);
 	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*vector); i++) {
-		if (vector[i].a_type == AT_ENTRY)
+		if (vector[i].a_type == type)
 			return vector[i].a_un.a_val;
 	}
 	return 0;
@@ -172,6 +172,18 @@ bool procfs_maps_open(pid_t pid, struct procfs_maps *maps)
 	return maps->file;
 }
 
+/* The loader maps a file's segments side by side, so its code follows its first page. */
+static uint64_t file_start_of(struct procfs_maps *maps, const struct procfs_mapping *mapping)
+{
+	if (mapping->shared || !(mapping->inode || mapping->vdso))
+		return 0;
+	if (!mapping->offset) {
+		maps->first_page = mapping->start;
+		maps->first_page_inode = mapping->inode;
+	}
+	return mapping->inode == maps->first_page_inode ? maps->first_page : 0;
+}
+
 /* A line reads "START-END PERMISSIONS OFFSET DEVICE INODE PATH". */
 bool procfs_maps_next(struct procfs_maps *maps, struct procfs_mapping *mapping)
 {
@@ -193,6 +205,8 @@ bool procfs_maps_next(struct procfs_maps *maps, struct procfs_mapping *mapping)
 	mapping->shared = strchr(field[1], 's');
 	mapping->offset = strtoull(field[2], NULL, 16);
 	mapping->inode = strtoull(field[4], NULL, 10);
+	mapping->vdso = !strcmp(mapping->path, "[vdso]");
+	mapping->file_start = file_start_of(maps, mapping);
 	return true;
 }
 

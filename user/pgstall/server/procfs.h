@@ -21,7 +21,8 @@ struct procfs_status {
 
 struct procfs_mapping {
 	uint64_t start, end, offset, inode;
-	bool executable, shared;
+	uint64_t file_start; /* where the first page of its file or the vDSO is mapped, or 0 */
+	bool executable, shared, vdso;
 	const char *path; /* raw; valid until the next mapping */
 };
 
@@ -29,6 +30,7 @@ struct procfs_maps {
 	FILE *file;
 	char *line;
 	size_t size;
+	uint64_t first_page, first_page_inode; /* of the latest file that began */
 };
 
 /* Each takes the name of an entry of /proc/PID, and leaves errno set on failure. */
@@ -41,8 +43,8 @@ bool procfs_status(pid_t pid, struct procfs_status *status);
 /* A process's pid in its own PID namespace. 0 if that is ours, or if the process has gone. */
 pid_t procfs_inner_pid(pid_t pid);
 
-/* The run-time address of the executable's entry point, or 0. */
-uint64_t procfs_entry_point(pid_t pid);
+/* An entry of the auxiliary vector, such as AT_ENTRY, or 0. */
+uint64_t procfs_auxiliary_value(pid_t pid, uint64_t type);
 
 /* The next process of opendir("/proc"), or 0. */
 pid_t procfs_next_pid(DIR *proc);

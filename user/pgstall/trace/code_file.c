@@ -4,8 +4,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -100,8 +98,8 @@ void code_file_publish_frames(struct code_file *file, bool every_function, struc
 
 	file->roots_published = file->root_count;
 	if (!code_file_image(file) ||
-	    frame_table_build(file->image, every_function ? NULL : file->roots, file->root_count,
-			      CALL_DEPTH, &frames, &ignored)) {
+	    frame_table_build(file->elf.image, every_function ? NULL : file->roots,
+			      file->root_count, CALL_DEPTH, &frames, &ignored)) {
 		file->complete = false;
 		return;
 	}
@@ -122,7 +120,7 @@ static struct code_entry *publish_sleep_frames(struct code_file *file, const uin
 	struct code_entry *run;
 	struct error ignored;
 
-	if (frame_table_build(file->image, roots, count, depth, &frames, &ignored))
+	if (frame_table_build(file->elf.image, roots, count, depth, &frames, &ignored))
 		return NULL;
 	run = run_begin(file, CODE_SLEEP, frames.range_count, table);
 	for (size_t i = 0; run && i < frames.range_count; i++)
@@ -147,7 +145,7 @@ void code_file_publish_sem_wait(struct code_file *file, struct code_table *table
 {
 	struct symbol function;
 
-	if (image_export(file->image, "sem_wait", &function))
+	if (image_export(file->elf.image, "sem_wait", &function))
 		publish_sleep_frames(file, &function.address, 1, SEM_WAIT_DEPTH, table);
 }
 
@@ -161,7 +159,7 @@ static bool site_calls_blindly(const struct code_file *file, const struct sectio
 		const struct section_call *call = &map->calls[i];
 
 		if (!call->callee && !call->import.got_slot &&
-		    image_function_at(file->image, call->return_address - 1, &function) &&
+		    image_function_at(file->elf.image, call->return_address - 1, &function) &&
 		    site->address - function.address < function.size)
 			return true;
 	}
@@ -189,9 +187,9 @@ static void find_extent(struct code_file *file)
 {
 	struct symbol segment;
 
-	file->base = image_base(file->image);
+	file->base = image_base(file->elf.image);
 	file->mapping.start = UINT64_MAX;
-	for (size_t i = 0; image_code(file->image, i, &segment); i++) {
+	for (size_t i = 0; image_code(file->elf.image, i, &segment); i++) {
 		file->mapping.start = MIN(file->mapping.start, segment.address);
 		file->mapping.end = MAX(file->mapping.end, segment.address + segment.size);
 	}
@@ -203,16 +201,11 @@ struct code_file *code_file_open(int fd, const char *path, struct code_table *ta
 	struct code_file *file = xcalloc(1, sizeof(*file));
 	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 	struct section_map map;
-	struct stat status;
 
 	text_clean(file->name, sizeof(file->name), name, strlen(name));
-	file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	if (!fstat(fd, &status)) {
-		file->device = status.st_dev;
-		file->inode = status.st_ino;
-	}
-	file->image = image_open(fd, file->name, error);
-	if (!file->image || section_map_build(file->image, &map, error)) {
+	mapped_file_init(&file->elf, fcntl(fd, F_DUPFD_CLOEXEC, 0));
+	if (!mapped_file_image(&file->elf, file->name, error) ||
+	    section_map_build(file->elf.image, &map, error)) {
 		code_file_close(file);
 		return NULL;
 	}
@@ -228,23 +221,12 @@ struct image *code_file_image(struct code_file *file)
 {
 	struct error ignored;
 
-	if (!file->image)
-		file->image = image_open(file->fd, file->name, &ignored);
-	return file->image;
-}
-
-void code_file_release_image(struct code_file *file)
-{
-	if (file->image)
-		image_close(file->image);
-	file->image = NULL;
+	return mapped_file_image(&file->elf, file->name, &ignored);
 }
 
 void code_file_close(struct code_file *file)
 {
-	code_file_release_image(file);
-	if (file->fd >= 0)
-		close(file->fd);
+	mapped_file_close(&file->elf);
 	free(file->sites);
 	free(file->roots);
 	free(file->imports);

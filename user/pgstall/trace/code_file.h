@@ -9,6 +9,7 @@
 #include "binary/sections.h"
 #include "bpf/shared/trace.h"
 #include "pgstall/model/snapshot.h"
+#include "pgstall/server/mapped_file.h"
 
 /* The BPF array, mapped. Entries are only ever added, so a probe never sees one change. */
 struct code_table {
@@ -18,10 +19,7 @@ struct code_table {
 
 struct code_file {
 	char name[NAME_SIZE];
-	dev_t device;
-	ino_t inode;
-	int fd;
-	struct image *image;	     /* NULL while it is closed */
+	struct mapped_file elf;
 	bool inherited;		     /* the postmaster has it */
 	uint64_t base;		     /* image_base() */
 	struct code_mapping mapping; /* with link-time addresses, and the postmaster's bias */
@@ -44,7 +42,6 @@ struct code_file *code_file_open(int fd, const char *path, struct code_table *ta
 
 /* Opens the image again if it was released. NULL on failure. */
 struct image *code_file_image(struct code_file *file);
-void code_file_release_image(struct code_file *file);
 
 void code_file_add_root(struct code_file *file, uint64_t address);
 

@@ -5,8 +5,6 @@
 #include <bpf/bpf.h>
 #include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -66,48 +64,34 @@ static void space_add_library(const struct library *library, void *context)
 	if (fstat(library->fd, &status))
 		return;
 	for (size_t i = 0; i < map->file_count && !file; i++)
-		if (map->files[i]->device == status.st_dev && map->files[i]->inode == status.st_ino)
+		if (mapped_file_is(&map->files[i]->elf, &status))
 			file = map->files[i];
 	if (!file && map->file_count < CODE_FILES - 1 /* the vDSO */) {
 		file = file_add(map, library->fd, library->path, &ignored);
 		if (file && space->pid == map->probes->cluster->pid)
 			code_file_publish_sem_wait(file, &map->table);
 		if (file && !file->site_count)
-			code_file_release_image(file);
+			mapped_file_release_image(&file->elf);
 	}
 	if (file)
 		space_add(space, file, library->start - file->base);
-}
-
-static uint64_t vdso_address(pid_t pid)
-{
-	Elf64_auxv_t entry = { 0 };
-	char path[32];
-	int fd;
-
-	snprintf(path, sizeof(path), "/proc/%d/auxv", pid);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return 0;
-	while (read(fd, &entry, sizeof(entry)) == sizeof(entry) && entry.a_type != AT_SYSINFO_EHDR)
-		continue;
-	close(fd);
-	return entry.a_type == AT_SYSINFO_EHDR ? entry.a_un.a_val : 0;
 }
 
 /* libc reaches the vDSO through pointers, so all of it is mapped. Ours is the server's too. */
 static void space_add_vdso(struct address_space *space)
 {
 	const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
-	uint64_t address = vdso_address(space->pid);
-	int fd = header && address ? memfd_create("vdso", MFD_CLOEXEC) : -1;
-	struct code_file *file = NULL;
+	uint64_t address = procfs_auxiliary_value(space->pid, AT_SYSINFO_EHDR);
+	struct code_file *file;
 	struct error ignored;
+	int fd;
 
+	if (!header || !address)
+		return;
+	fd = vdso_file_create(header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr));
 	if (fd < 0)
 		return;
-	if (write(fd, header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr)) > 0)
-		file = file_add(space->map, fd, "[vdso]", &ignored);
+	file = file_add(space->map, fd, "[vdso]", &ignored);
 	close(fd);
 	if (file) {
 		code_file_publish_frames(file, true, &space->map->table);
@@ -139,7 +123,7 @@ static void import_resolve(const struct address_space *space, const struct loade
 	for (const struct loaded_file *to = space->loaded; to < space->loaded + space->count;
 	     to++) {
 		if (code_file_image(to->file) &&
-		    image_export(to->file->image, import->name, &symbol)) {
+		    image_export(to->file->elf.image, import->name, &symbol)) {
 			code_file_add_root(to->file, symbol.address);
 			return;
 		}
@@ -172,7 +156,7 @@ static bool space_follow_calls(const struct address_space *space)
 		}
 	}
 	for (size_t i = 0; i < space->count; i++)
-		code_file_release_image(space->loaded[i].file);
+		mapped_file_release_image(&space->loaded[i].file->elf);
 	return changed;
 }
 
@@ -214,7 +198,7 @@ static void add_release_roots(struct code_file *file)
 	struct symbol symbol;
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (image_export(file->image, names[i], &symbol))
+		if (image_export(file->elf.image, names[i], &symbol))
 			code_file_add_root(file, symbol.address);
 }
 

@@ -17,10 +17,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "pgstall/server/procfs.h"
+#include "pgstall/server/mapped_file.h"
 #include "pgstall/trace/uprobe.h"
 
-#define DELETED " (deleted)"
 #define CHUNK_BYTES 16384
 
 /* An overlay may have 500 layers. */
@@ -121,7 +120,6 @@ static int open_in_layers(struct search *search)
 static bool search_init(struct search *search, const struct cluster *cluster,
 			struct bpf_program *program)
 {
-	size_t length = strlen(cluster->exe);
 	struct statfs system;
 	Elf64_Ehdr header;
 	uint64_t offset;
@@ -137,9 +135,7 @@ static bool search_init(struct search *search, const struct cluster *cluster,
 			   .offsets = { offset },
 			   .witness = { cluster->pid, cluster->bias + header.e_entry } },
 	};
-	if (length > strlen(DELETED) && !strcmp(cluster->exe + length - strlen(DELETED), DELETED))
-		length -= strlen(DELETED);
-	memcpy(search->path, cluster->exe, length);
+	memcpy(search->path, cluster->exe, mapped_path_length(cluster->exe));
 	return true;
 }
 

@@ -10,62 +10,53 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "pgstall/server/procfs.h"
+#include "pgstall/server/mapped_file.h"
 #include "pgstall/server/procs.h"
 #include "pgstall/server/symbols/debug_file.h"
 
 #define MAX_FILES 192 /* each keeps a descriptor; a server with PostGIS maps about 130 */
 #define MAX_INHERITED 256
 #define MAX_PRIVATE 4096 /* the oldest makes room */
-#define DELETED " (deleted)"
 
-struct mapped_file {
-	struct stat status;
+struct symbol_file {
+	struct mapped_file elf;
 	char *path; /* raw */
-	int fd;	    /* -1 once it has been loaded, or has failed to */
-	struct image *image;
 	struct function_table functions;
 };
 
 struct code_span {
 	uint64_t start, end, offset;
 	pid_t pid;
-	struct mapped_file *file; /* NULL for the vDSO */
+	struct symbol_file *file; /* NULL for the vDSO */
 };
 
 struct symbols {
 	const struct server *server;
 	int root; /* the postmaster's */
-	struct mapped_file files[MAX_FILES];
+	struct symbol_file files[MAX_FILES];
 	struct code_span inherited[MAX_INHERITED], private[MAX_PRIVATE];
 	size_t file_count, inherited_count, private_added;
 };
 
-/* map_files leads to the very file that is mapped, though it be deleted or in a container. */
-static struct mapped_file *file_of(struct symbols *symbols, pid_t pid,
+static struct symbol_file *file_of(struct symbols *symbols, pid_t pid,
 				   const struct procfs_mapping *mapping)
 {
-	struct mapped_file *file = symbols->files;
-	size_t length = strlen(mapping->path);
+	struct symbol_file *file = symbols->files;
+	size_t length = mapped_path_length(mapping->path);
 	struct stat status;
-	char entry[64];
 	int fd;
 
-	snprintf(entry, sizeof(entry), "map_files/%" PRIx64 "-%" PRIx64, mapping->start,
-		 mapping->end);
-	if (!procfs_stat(pid, entry, &status))
+	if (!mapping_stat(pid, mapping->start, mapping->end, &status))
 		return NULL;
 	for (; file < symbols->files + symbols->file_count; file++)
-		if (same_file(&file->status, &status))
+		if (mapped_file_is(&file->elf, &status))
 			return file;
 	if (symbols->file_count == MAX_FILES)
 		return NULL;
-	fd = procfs_reopen_regular(procfs_open(pid, entry, O_PATH));
+	fd = mapping_open(pid, mapping->start, mapping->end);
 	if (fd < 0)
 		return NULL;
-	if (length > strlen(DELETED) && !strcmp(mapping->path + length - strlen(DELETED), DELETED))
-		length -= strlen(DELETED);
-	*file = (struct mapped_file){ .status = status, .fd = fd };
+	mapped_file_init(&file->elf, fd);
 	file->path = memcpy(xcalloc(length + 1, 1), mapping->path, length);
 	symbols->file_count++;
 	return file;
@@ -78,7 +69,7 @@ static bool span_make(struct symbols *symbols, pid_t pid, const struct procfs_ma
 		return false;
 	*span = (struct code_span){ mapping->start, mapping->end, mapping->offset, pid,
 				    mapping->inode ? file_of(symbols, pid, mapping) : NULL };
-	return span->file || !strcmp(mapping->path, "[vdso]");
+	return span->file || mapping->vdso;
 }
 
 struct symbols *symbols_open(const struct cluster *cluster, const struct server *server)
@@ -104,11 +95,9 @@ void symbols_close(struct symbols *symbols)
 	if (!symbols)
 		return;
 	for (size_t i = 0; i < symbols->file_count; i++) {
-		struct mapped_file *file = &symbols->files[i];
+		struct symbol_file *file = &symbols->files[i];
 
-		if (file->fd >= 0)
-			close(file->fd);
-		image_close(file->image);
+		mapped_file_close(&file->elf);
 		function_table_free(&file->functions);
 		free(file->path);
 	}
@@ -153,18 +142,14 @@ static const struct code_span *span_find(struct symbols *symbols, pid_t pid, uin
 	return span_learn(symbols, pid, address);
 }
 
-static void file_load(const struct symbols *symbols, struct mapped_file *file)
+static void file_load(const struct symbols *symbols, struct symbol_file *file)
 {
-	struct error ignored;
 	int our_root;
 	Elf *elf;
 
-	file->image = image_open(file->fd, file->path, &ignored);
-	close(file->fd);
-	file->fd = -1;
-	if (!file->image)
+	if (!mapped_file_load(&file->elf))
 		return;
-	elf = image_elf(file->image);
+	elf = image_elf(file->elf.image);
 	function_table_load(&file->functions, elf);
 	if (file->functions.complete ||
 	    debug_file_load(&file->functions, elf, file->path, symbols->root))
@@ -192,16 +177,16 @@ static bool link_address(const struct image *image, uint64_t offset, uint64_t *a
 	return false;
 }
 
-static void name_in_file(const struct mapped_file *file, uint64_t offset,
+static void name_in_file(const struct symbol_file *file, uint64_t offset,
 			 char name[FRAME_NAME_SIZE])
 {
 	const char *slash = strrchr(file->path, '/'), *symbol = NULL;
 	struct symbol function = { .address = offset };
 	uint64_t address;
 
-	if (link_address(file->image, offset, &address)) {
+	if (link_address(file->elf.image, offset, &address)) {
 		function.address = address;
-		image_function_at(file->image, address, &function);
+		image_function_at(file->elf.image, address, &function);
 		symbol = function_table_find(&file->functions, address, function.address);
 	}
 	if (symbol)
@@ -219,7 +204,7 @@ void symbols_name(struct symbols *symbols, pid_t pid, uint64_t address, char nam
 		snprintf(name, FRAME_NAME_SIZE, "%s", span ? "[vdso]" : "[unknown]");
 		return;
 	}
-	if (span->file->fd >= 0)
+	if (span->file->elf.fd >= 0)
 		file_load(symbols, span->file);
 	name_in_file(span->file, address - span->start + span->offset, name);
 	text_clean(name, FRAME_NAME_SIZE, name, FRAME_NAME_SIZE);
