@@ -152,7 +152,7 @@ static int oncpu_mmap(struct file *file, struct vm_area_struct *vma)
 		return -ENOTCONN;
 	if (vma->vm_flags & (VM_WRITE | VM_EXEC))
 		return -EPERM;
-		/* Or mprotect() and ptrace could write to it. */
+		/* Otherwise mprotect() and ptrace could write to the table. */
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
 	vm_flags_clear(vma, VM_MAYWRITE | VM_MAYEXEC);
 #else

@@ -45,7 +45,7 @@ static bool bucket_swap(struct table *table, u64 address, u64 from, u64 to)
 	return false;
 }
 
-/* It runs, or is gone: either way it holds nothing up any more. */
+/* Unlists a member that runs again or has left, and wakes the tasks that await it. */
 static void member_resume(struct member *member, u64 word)
 {
 	struct oncpu_slot *slot = slot_of(member->table, member->id);
@@ -258,7 +258,7 @@ int oncpu_member_yield(struct table *table, u64 id)
 	return yielded > 0;
 }
 
-/* If it has not run, also asks to be woken when it does. */
+/* If the member has not run, this also asks for a wake-up when it does. */
 static bool member_has_run(struct table *table, u64 id, u32 runs)
 {
 	const struct oncpu_slot *slot = slot_of(table, id);

@@ -29,7 +29,7 @@ static enum hrtimer_restart grace_end(struct hrtimer *timer)
 /* Safe under the runqueue lock, where the scheduler starts timers of its own. */
 void oncpu_table_wake_soon(struct table *table)
 {
-	/* Orders what sleepers will look at before the test: a queued timer has yet to run. */
+	/* A timer that is seen to be queued must fire only after our changes are visible. */
 	smp_mb();
 	if (!hrtimer_is_queued(&table->grace))
 		hrtimer_start(&table->grace, ONCPU_GRACE_NS, HRTIMER_MODE_REL_PINNED);
@@ -90,8 +90,8 @@ out:
 }
 
 /*
- * No hook can still be using it: they touch a table only under the lock of a member that has not
- * left, and every member left before its file let go.
+ * No hook can still be using the table: hooks touch one only under the lock of a member that has
+ * not left, and every member left before its file dropped its reference.
  */
 static void table_free(struct kref *ref)
 {

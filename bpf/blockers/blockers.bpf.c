@@ -46,7 +46,9 @@ int list_tasks(struct bpf_iter__task *context)
 		return 0;
 	regs = (const struct pt_regs *)bpf_task_pt_regs(task);
 	sample.inner_pid = pid_at(task, task->thread_pid->level);
-	/* In this order, a task that runs meanwhile is on a CPU or has switched by the next list.
+	/*
+	 * The count of switches is read first. If the task runs while the rest is read, the next
+	 * listing then shows it on a CPU or with a higher count.
 	 */
 	sample.switches = BPF_CORE_READ(more, nvcsw) + BPF_CORE_READ(more, nivcsw);
 	barrier_acquire();

@@ -20,7 +20,7 @@ char LICENSE[] SEC("license") = "GPL";
 struct member {
 	__u64 id;
 	__u32 table;
-	__u32 pid; /* the global one when it joined; exec can change a thread's */
+	__u32 pid; /* in the initial namespace, as of the join: exec can change a thread's pid */
 };
 
 struct {
@@ -151,7 +151,7 @@ static __always_inline void holder_list(struct oncpu_table *table, __u64 id, __u
 	slot->address = address;
 	if (!bucket_swap(table, address, 0, id))
 		__sync_fetch_and_add(&table->dropped, 1);
-	/* It may have been removed meanwhile, and then nobody else would free the way. */
+	/* If the member was removed meanwhile, nobody else will take it out of the bucket. */
 	if (!slot_owned(slot, id))
 		bucket_swap(table, address, id, 0);
 }
@@ -224,7 +224,7 @@ static __always_inline void mark_running(struct oncpu_table *table, const struct
 	holder_unlist(table, member->id);
 	slot->cpu = bpf_get_smp_processor_id();
 	slot->runs++;
-	/* Its atomic operation orders `runs` before the load of the flag that sleepers set. */
+	/* The compare-and-swap in here makes `runs` visible before the sleepers' flag is read. */
 	slot_set_state(slot, member->id, ONCPU_RUNNING);
 	sleepers_wake(member);
 }
@@ -277,7 +277,7 @@ static __always_inline void member_remove(struct task_struct *task)
 	if (!found)
 		return;
 	member = *found;
-	/* Of two that race to remove it, one goes on. */
+	/* If two programs race to remove a member, only the one whose delete succeeds goes on. */
 	if (bpf_map_delete_elem(&members, &task))
 		return;
 	__sync_fetch_and_and(pid_word(member.pid), ~pid_bit(member.pid));
@@ -365,7 +365,10 @@ static __always_inline bool is_peer(const struct cred___oncpu *peer, struct task
 	       !(BPF_CORE_READ(more_of(task), flags) & PF_EXITING);
 }
 
-/* Setting a timer up allocates, which the scheduler's hooks must not. Again, it does nothing. */
+/*
+ * Setting a timer up allocates memory, which the scheduler's hooks must not do, so each join does
+ * it instead. bpf_timer_init() fails harmlessly if an earlier join has already set the timer up.
+ */
 static __always_inline void grace_init(void)
 {
 	struct grace *value = bpf_map_lookup_elem(&grace, &(__u32){ 0 });
@@ -383,7 +386,7 @@ static __always_inline int member_add(const struct cred___oncpu *peer, struct ta
 	struct oncpu_slot *slot;
 	__u64 first;
 
-	/* A client that gave up waiting asks again. */
+	/* A client that timed out waiting for the answer repeats its request to join. */
 	if (found) {
 		command.id = found->id;
 		return found->table == member.table ? 0 : -EBUSY;

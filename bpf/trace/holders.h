@@ -42,7 +42,7 @@ struct {
 
 HASH_MAP(faults, struct fault_key, struct fault_row, EPOCHS *FAULT_ROWS);
 
-/* By value, since Linux 6.1 takes no key through a global function's pointer. */
+/* Copies the key to the stack: Linux 6.1 refuses one behind a global function's pointer. */
 static __always_inline struct history *history_find(__u64 lock)
 {
 	return bpf_map_lookup_elem(&histories, &lock);
@@ -77,7 +77,8 @@ static __always_inline __u64 overlap(__u64 from, __u64 to, __u64 start, __u64 en
 
 /*
  * How much a period can matter to a waiter. A spinlock's waiters read the history at each sleep, so
- * the newest count most. An LWLock's read it once, perhaps behind hundreds of brief holders.
+ * the newest periods count most. An LWLock's waiters read it once, perhaps after hundreds of brief
+ * holds, so the periods that are longest for their age count most.
  */
 static __always_inline __u64 hold_period_worth(const struct hold_period *hold_period, __u64 now,
 					       bool spinlock)
@@ -331,7 +332,7 @@ static __always_inline __u32 content_holds_read(struct held_locks *held, __u32 c
 {
 	__u64 descriptors = 0;
 
-	/* In halves, for want of stack. */
+	/* The array is read in halves, because the whole of it does not fit on the stack. */
 #pragma unroll
 	for (int half = 0; half < 2; half++) {
 		struct pinned_buffer pins[PINNED_BUFFERS / 2];

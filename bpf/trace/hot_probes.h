@@ -71,7 +71,7 @@ static __always_inline bool table_read(struct hot_key *key, __u64 table)
 	       bpf_probe_read_user_str(key->name, sizeof(key->name), (const void *)tail.name) > 0;
 }
 
-/* At the return, when the function has brought in every page that this reads. */
+/* Called at the return, by when the probed function has faulted in every page that this reads. */
 static __always_inline bool hot_key_complete(struct hot_key *key)
 {
 	__u64 address = key->address;

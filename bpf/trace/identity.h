@@ -164,7 +164,7 @@ __verified_once int page_read(struct buffer_tag *page, __u64 lock)
 	return 0;
 }
 
-/* The same with one read, for a lock that is known to be a buffer's content lock. */
+/* Like page_read() but with one read, for a lock that is known to be a buffer's content lock. */
 static __always_inline void content_page_read(struct buffer_tag *page, __u64 lock)
 {
 	if (settings.buffer_descriptor_size)

@@ -14,7 +14,7 @@ __u64 process_list_regs[sizeof(struct pt_regs) / sizeof(__u64)];
 /* The pids of the checkpointer and its like that user space has found since the last listing. */
 HASH_MAP(auxiliaries, __u32, __u8, 256);
 
-/* Less the page in which the kernel single-steps probed instructions. */
+/* A task's executable pages, without the one in which the kernel single-steps for uprobes. */
 static __always_inline __u64 code_pages(struct task_struct *task)
 {
 	return task->mm->exec_vm - (task->mm->uprobes_state.xol_area != NULL);
@@ -45,7 +45,7 @@ static __always_inline void process_list_adopt_holder(struct task_state *state,
 	}
 	if (lock)
 		absence_open(state, lock, why, now, false);
-	/* If it ran meanwhile, what we read is stale and nobody else will take it back. */
+	/* If the task ran meanwhile, the absence is stale and no hook will close it. */
 	if (lock && task_has_run(state, switches))
 		absence_close(state, now, now);
 }
@@ -65,7 +65,7 @@ static __always_inline void process_list_adopt_waiter(struct task_state *state,
 	ticket = bpf_ktime_get_ns();
 	mark_off_cpu(state, &wait->begin, ticket);
 	wait_publish(wait);
-	/* If it woke meanwhile, no switch will come to end this wait. */
+	/* If the task woke meanwhile, no switch will come to end this wait. */
 	if (task_has_run(state, switches))
 		wait_take_ticket(wait, ticket);
 }

@@ -16,7 +16,7 @@ static __always_inline void fault_end(struct task_state *state)
 	if (state->fault_start) {
 		__u64 now = bpf_ktime_get_ns();
 
-		/* Without detail, the hook that should have ended it may have been detached. */
+		/* While holders were ignored, the hook for a fault's end may have been off. */
 		if (state->fault_start >= READ_ONCE(control.detail_since))
 			fault_record(state, now);
 		absence_close(state, now, now);

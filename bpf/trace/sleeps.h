@@ -195,7 +195,9 @@ static __always_inline bool sleep_goes_on(const struct wait *wait, const struct 
 {
 	if (wait->slept)
 		return wait->woken_in_vain && !on_semaphore && wait_event_stands(wait, NULL);
-	/* It was probed on its way to the semaphore. The registers cost less to read than memory.
+	/*
+	 * The task hit the probe and has not yet slept on its semaphore. The registers are tested
+	 * first, because they cost less to read than the wait event.
 	 */
 	return (!regs_in_syscall(regs) || in_semaphore(regs)) && wait_event_stands(wait, NULL);
 }

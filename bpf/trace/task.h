@@ -33,10 +33,13 @@ const volatile struct trace_settings settings;
 struct trace_control control;
 struct trace_totals totals;
 
-/* In the initial PID namespace, and how deep the tracer's own lies. The first listing sets them. */
+/*
+ * The postmaster's pid in the initial PID namespace, and the depth of the tracer's namespace. The
+ * first listing of processes sets them.
+ */
 __u32 postmaster_tgid, tracer_level;
 
-/* What new rows start as. The stack is too small for them. */
+/* New rows are copied from here, since the stack is too small to hold one. */
 const char zeroes[sizeof(struct wait_row)] = {};
 
 /* A task has an entry here if and only if it belongs to the server. */
@@ -111,7 +114,7 @@ static __always_inline __u64 task_runqueue_ns(struct task_struct *task)
 	if (!bpf_core_field_exists(task->sched_info))
 		return 0;
 	total = task->sched_info.run_delay;
-	/* That grows only as the task gets a CPU, so its present stay is added. */
+	/* run_delay grows only when the task gets a CPU, so add its present stay in the queue. */
 	queued = task->sched_info.last_queued;
 	if (queued && bpf_core_field_exists(task->se.cfs_rq->rq))
 		clock = task->se.cfs_rq->rq->clock;
@@ -130,7 +133,7 @@ static __always_inline struct task_state *task_adopt(struct task_struct *task)
 {
 	struct task_state *state = NULL;
 
-	/* A hook may not wait for the allocator's lock, so it fails while another CPU has that. */
+	/* A hook may not wait for the allocator's lock, so creation fails while that is taken. */
 	for (int tries = 0; tries < ADOPTION_TRIES && !state; tries++)
 		state = bpf_task_storage_get(&tasks, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (state && !state->born) {
@@ -226,7 +229,7 @@ __verified_once int mark_take(struct task_state *state, struct mark *mark)
 {
 	if (!state || !mark)
 		return 0;
-	/* A switch in the middle would mix two CPUs' counts. Two in a row do not happen. */
+	/* A context switch in the middle would mix two CPUs' counts, so retry once after one. */
 	for (int tries = 0; tries < 2; tries++) {
 		__u64 switches = READ_ONCE(state->switches), now = bpf_ktime_get_ns();
 
@@ -289,7 +292,9 @@ static __always_inline void scheduler_clock_learn(struct task_struct *task, __u6
 		scheduler_clock_offset = offset;
 }
 
-/* A first value, from any switch at all: on an idle server, a hidden one may come before its own.
+/*
+ * Takes a first offset from any task's switch. On an idle server, the offset may be needed to make
+ * up for a missed switch before any backend has had a switch to learn it from.
  */
 static __always_inline void scheduler_clock_seed(struct task_struct *task)
 {

@@ -267,7 +267,10 @@ static __always_inline __u32 wait_event_read(struct task_struct *remote)
 	return event;
 }
 
-/* After a lost exchange the loop's count of spins moves on. A sleep would have met its probe. */
+/*
+ * Whether s_lock lost the exchange at which the wait provisionally ended, which shows as a higher
+ * count of spins. Sleeps need no check here, since each one hits a probe of its own.
+ */
 static __always_inline bool s_lock_continues(const struct wait *wait, struct task_struct *remote)
 {
 	struct spin_status status;
@@ -359,7 +362,7 @@ static __always_inline void wait_switch_in(struct task_state *state, __u64 now)
 {
 	struct wait *wait = &state->wait;
 
-	/* Not after a provisional end, unless the wait was found to go on. */
+	/* A spin that has a provisional end resumes only if it was blamed past that end. */
 	if (wait->key.kind == WAIT_S_LOCK && wait->blamed_until >= wait->end.ns)
 		wait->resumed_at = now;
 	if (wait->woken_at) {

@@ -66,7 +66,7 @@ static void spin(SpinDelayStatus *status)
 	SPIN_DELAY();
 }
 
-/* By the clock, since the length of a turn differs tenfold between processors. */
+/* Lingering is bounded by time, since the length of a turn differs tenfold between processors. */
 static bool may_linger(void)
 {
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
@@ -84,7 +84,7 @@ static void linger(SpinDelayStatus *status)
 	SPIN_DELAY();
 }
 
-/* Directed where there is a holder and the provider can do that. */
+/* Gives the CPU to the holder if there is one and the provider can do that, else to anyone. */
 static void yield(SpinDelayStatus *status, const struct oncpu_task *holder)
 {
 	status->spins++;
@@ -97,7 +97,7 @@ static void yield(SpinDelayStatus *status, const struct oncpu_task *holder)
 		sched_yield();
 }
 
-/* Until the holder has run, or with no holder for a time. */
+/* Sleeps until the holder has run or, if no holder is known, for a time. */
 static void doze(SpinDelayStatus *status, const struct oncpu_task *holder)
 {
 	uint64_t least = holder ? MIN_AWAIT_NS : MIN_BACK_OFF_NS;
@@ -204,7 +204,10 @@ static bool turn_take(SpinDelayStatus *status, const volatile slock_t *lock)
 	}
 	if (status->delays < STOCK_MAX_SLEEPS)
 		return true;
-	/* It would take the short sleeps made here for its own, and panic too soon. */
+	/*
+	 * perform_spin_delay panics after STOCK_MAX_SLEEPS sleeps. It would count the short ones
+	 * made here among them and panic too soon, so from now on this function does the sleeping.
+	 */
 	doze(status, NULL);
 	return false;
 }
@@ -222,7 +225,7 @@ bool wait_turn_counted(SpinDelayStatus *status, const volatile slock_t *lock)
 		wait_begin();
 		current.progress.spins = status->spins;
 	}
-	/* Whoever takes the turn counts it again. */
+	/* The loop has counted this turn, and so will turn_take() or perform_spin_delay. */
 	status->spins--;
 	return turn_take(status, lock);
 }

@@ -37,7 +37,7 @@ struct table {
 	struct range_list *ranges;
 	struct bells *bells; /* the waker reads this pointer under provider.lock */
 	uint32_t next_slot, generation;
-	/* A client can keep a map after its table is gone. Until it lets go, that counts as one. */
+	/* A client can keep these maps after the table is gone. They still count as a table. */
 	uint32_t map_ids[SHARE_BELLS];
 };
 
@@ -416,7 +416,7 @@ static int table_add_ranges(struct provider *provider, struct table *table,
 	total = oncpu_ranges_merge(provider->merged, list->ranges, list->count, ranges, count);
 	if (total > ONCPU_MAX_RANGES)
 		return -ENOSPC;
-	/* Every new member sends the same ones again. */
+	/* Every new member sends the same ranges again, which need not disturb the hooks. */
 	size = total * sizeof(*ranges);
 	if (total == list->count && !memcmp((char *)list->ranges, (char *)provider->merged, size))
 		return 0;

@@ -12,7 +12,7 @@ enum oncpu_action oncpu_policy(const struct oncpu_wait *wait)
 		/* We are not in its way, and our CPU would only go to the lock's next waiter. */
 		if (wait->may_linger && !wait->holder_shares_cpu)
 			return ONCPU_SPIN;
-		/* It is queued behind us, so a yield may run it for less than a sleep costs. */
+		/* A holder that is queued on our CPU can run after a yield, which is cheap. */
 		if (wait->holder_shares_cpu && wait->yields < MAX_YIELDS)
 			return ONCPU_YIELD;
 		return ONCPU_AWAIT;

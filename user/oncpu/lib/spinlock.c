@@ -147,7 +147,10 @@ static bool queue_sleep(struct oncpu *oncpu, struct oncpu_spinlock *lock, struct
 	sleepers = __atomic_or_fetch(&lock->sleepers, queue, __ATOMIC_SEQ_CST);
 	barrier_after_atomic();
 	if (!(sleepers & WAKING(queue))) {
-		/* Unlocking has no fence: a holder that missed our bit may not look done yet. */
+		/*
+		 * Unlocking has no fence, so a holder may have missed our bit while its store to
+		 * the word is still on its way here. Wait for that store.
+		 */
 		if (waiter->wait.holder <= ONCPU_RUNNING)
 			relax_for(SETTLE_SPINS);
 		if (!load(lock->word))

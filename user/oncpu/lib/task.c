@@ -21,7 +21,9 @@ bool oncpu_task(const struct oncpu *oncpu, uint64_t id, struct oncpu_task *task)
 {
 	const struct oncpu_slot *slot = &oncpu->table->slots[ONCPU_ID_SLOT(id)];
 
-	/* The state comes last: it vouches for the rest, and `runs` is never the newer of the two.
+	/*
+	 * The state is read last. Its id proves that the other fields were this task's, and `runs`
+	 * cannot then be newer than the state, which would make oncpu_await() miss a run.
 	 */
 	*task = (struct oncpu_task){ .id = id, .runs = load(slot->runs), .cpu = load(slot->cpu) };
 	task->state = oncpu_state(oncpu, id);

@@ -110,7 +110,7 @@ static bool is_locked(const struct call_stack *stack, uint64_t address)
 	return stack_peek(stack, address, &word, sizeof(word)) && word;
 }
 
-/* `conditional` is as in section_range. Waiters are found first. */
+/* A `conditional` holder counts only for a lock whose waiters have already been found. */
 static void add_holder(const struct call_stack *stack, uint64_t address, bool conditional)
 {
 	struct scan *scan = stack->scan;

@@ -11,8 +11,8 @@
 
 struct frame {
 	uint64_t regs[USER_REG_COUNT];
-	bool interrupted; /* every register is right; else it is at a call, and only saved ones are
-			   */
+	/* If not, the frame is at a call, and only its callee-saved registers are right. */
+	bool interrupted;
 	struct module *module;
 	uint64_t bias;
 };

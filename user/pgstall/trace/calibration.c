@@ -14,7 +14,7 @@
 #include "binary/arch/isa.h"
 #include "pgstall/trace/arch/stubs.h"
 
-/* Noise only adds, so of several batches the quickest but one is kept. */
+/* Noise only adds time, so of several batches the second quickest is kept. */
 #define BATCHES 9
 #define CALLS 24
 
@@ -188,7 +188,7 @@ int calibration_run(struct calibration *calibration, struct probes *probes, stru
 		bpf_map_delete_elem(tasks, &pidfd);
 		close(pidfd);
 	}
-	/* Our last wait may have been counted since. */
+	/* The last calibration wait may have been counted after its batch's row was taken. */
 	rows_discard(probes->bpf->maps.waits);
 	rows_discard(probes->bpf->maps.blames);
 	return result ? error_bpf(error, "calibrate the probes", result) : 0;

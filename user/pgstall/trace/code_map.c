@@ -77,7 +77,10 @@ static void space_add_library(const struct library *library, void *context)
 		space_add(space, file, library->start - file->base);
 }
 
-/* libc reaches the vDSO through pointers, so all of it is mapped. Ours is the server's too. */
+/*
+ * libc calls the vDSO through pointers, so every function in it gets unwind rules. They are read
+ * from our own vDSO, which the kernel gives to the server too.
+ */
 static void space_add_vdso(struct address_space *space)
 {
 	const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
@@ -99,7 +102,10 @@ static void space_add_vdso(struct address_space *space)
 	}
 }
 
-/* The GOT knows which variant of memcpy was chosen, but a lazy slot still leads back home. */
+/*
+ * The GOT tells which variant of a function such as memcpy the loader chose. A slot that is not yet
+ * bound points back into its own file, and the function is then looked up by name.
+ */
 static void import_resolve(const struct address_space *space, const struct loaded_file *from,
 			   const struct frame_import *import)
 {
@@ -148,8 +154,10 @@ static bool space_follow_calls(const struct address_space *space)
 
 			if (file->roots_published == file->root_count)
 				continue;
-			/* A callback is most often in the same library. The server is too big for
-			 * that. */
+			/*
+			 * A call through a pointer most often stays in its library, so cover all of
+			 * that. The executable, at index 0, is too big to cover.
+			 */
 			code_file_publish_frames(file, file->calls_blindly && i > 0,
 						 &space->map->table);
 			changed = true;
