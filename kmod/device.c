@@ -15,6 +15,7 @@
 #include <linux/vmalloc.h>
 
 #include "member.h"
+#include "state.h"
 
 static struct member *file_member(struct file *file)
 {
@@ -50,7 +51,7 @@ static long ioctl_state(struct oncpu_state_args __user *user)
 	else if (READ_ONCE(task->on_cpu))
 		state = ONCPU_RUNNING;
 	else
-		state = task_is_running(task) ? ONCPU_PREEMPTED : ONCPU_SLEEPING;
+		state = oncpu_state_off_cpu(task_is_running(task));
 	rcu_read_unlock();
 	return state == ONCPU_UNKNOWN ? -ESRCH : put_user(state, &user->state);
 }
@@ -151,7 +152,7 @@ static int oncpu_mmap(struct file *file, struct vm_area_struct *vma)
 		return -ENOTCONN;
 	if (vma->vm_flags & (VM_WRITE | VM_EXEC))
 		return -EPERM;
-		/* Or mprotect() and ptrace could write to it. */
+		/* Otherwise mprotect() and ptrace could write to the table. */
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
 	vm_flags_clear(vma, VM_MAYWRITE | VM_MAYEXEC);
 #else

@@ -12,12 +12,10 @@
 #include <linux/version.h>
 #include <linux/vmalloc.h>
 
+#include "arch.h"
 #include "ranges.h"
+#include "rule.h"
 #include "table.h"
-
-#ifndef CONFIG_X86_64
-#error "oncpu knows only the registers of x86-64"
-#endif
 
 static DEFINE_MUTEX(tables_lock);
 static LIST_HEAD(tables);
@@ -31,7 +29,7 @@ static enum hrtimer_restart grace_end(struct hrtimer *timer)
 /* Safe under the runqueue lock, where the scheduler starts timers of its own. */
 void oncpu_table_wake_soon(struct table *table)
 {
-	/* Orders what sleepers will look at before the test: a queued timer has yet to run. */
+	/* A timer that is seen to be queued must fire only after our changes are visible. */
 	smp_mb();
 	if (!hrtimer_is_queued(&table->grace))
 		hrtimer_start(&table->grace, ONCPU_GRACE_NS, HRTIMER_MODE_REL_PINNED);
@@ -92,8 +90,8 @@ out:
 }
 
 /*
- * No hook can still be using it: they touch a table only under the lock of a member that has not
- * left, and every member left before its file let go.
+ * No hook can still be using the table: hooks touch one only under the lock of a member that has
+ * not left, and every member left before its file dropped its reference.
  */
 static void table_free(struct kref *ref)
 {
@@ -168,18 +166,17 @@ int oncpu_table_add_ranges(struct table *table, const struct oncpu_range __user 
 	return error;
 }
 
-static u64 register_read(struct pt_regs *regs, u8 number)
+static u64 register_read(const void *regs, u8 number)
 {
-#define AT(name) offsetof(struct pt_regs, name)
-	static const u8 offsets[ONCPU_REG_COUNT] = {
-		AT(ax), AT(dx), AT(cx),	 AT(bx),  AT(si),  AT(di),  AT(bp),  AT(sp),
-		AT(r8), AT(r9), AT(r10), AT(r11), AT(r12), AT(r13), AT(r14), AT(r15),
-	};
-#undef AT
-
 	if (number >= ONCPU_REG_COUNT)
 		return 0;
-	return regs_get_register(regs, offsets[array_index_nospec(number, ONCPU_REG_COUNT)]);
+	number = array_index_nospec(number, ONCPU_REG_COUNT);
+	return regs_get_register((struct pt_regs *)regs, register_offsets[number]);
+}
+
+static bool word_read(void *unused, u64 address, u64 *word)
+{
+	return !copy_from_user_nofault(word, u64_to_user_ptr(address), sizeof(*word));
 }
 
 static int range_compare(const void *key, const void *element)
@@ -195,19 +192,13 @@ u64 oncpu_table_held_address(struct table *table)
 {
 	const struct range_list *list = rcu_dereference(table->ranges);
 	struct pt_regs *regs = task_pt_regs(current);
+	unsigned long ip = instruction_pointer(regs);
 	const struct oncpu_range *range;
-	u64 value;
 
 	if (!list)
 		return 0;
-	range = __inline_bsearch(&regs->ip, list->ranges, list->count, sizeof(*range),
-				 range_compare);
+	range = __inline_bsearch(&ip, list->ranges, list->count, sizeof(*range), range_compare);
 	if (!range || (u8)register_read(regs, range->if_zero))
 		return 0;
-	value = register_read(regs, range->rule.base) + range->rule.displacement;
-	if ((range->rule.flags & ONCPU_RULE_LOAD) &&
-	    copy_from_user_nofault(&value, u64_to_user_ptr(value), sizeof(value)))
-		return 0;
-	return value + register_read(regs, range->rule.index) * range->rule.scale +
-	       range->rule.offset;
+	return oncpu_rule_evaluate(&range->rule, register_read, regs, word_read, NULL);
 }

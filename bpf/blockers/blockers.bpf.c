@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Lists the registers and scheduler state of a postmaster and its children, stopping none. */
-#include "bpf/lib/kernel.h"
+#include "bpf/lib/barrier.h"
+#include "bpf/lib/sched.h"
 #include "bpf/shared/blockers.h"
-
-#define TASK_FROZEN 0x8000
 
 struct task_struct___blockers {
 	unsigned long nvcsw, nivcsw;
-	unsigned int frozen : 1; /* by cgroup v2 */
 } __attribute__((preserve_access_index));
 
 char LICENSE[] SEC("license") = "GPL";
@@ -28,31 +26,8 @@ static __always_inline __s32 pid_at(struct task_struct *task, unsigned int level
 
 static __always_inline enum holder_state state_of(struct task_struct *task, bool in_syscall)
 {
-	struct task_struct___blockers *more = (void *)task;
-	unsigned int state = task->__state;
-
-	if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
-		return HOLDER_RUNNING;
-	if (state & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN) ||
-	    (bpf_core_field_exists(more->frozen) && BPF_CORE_READ_BITFIELD_PROBED(more, frozen)))
-		return HOLDER_STOPPED;
-	if (state != TASK_RUNNING)
-		return in_syscall ? HOLDER_SLEEPING : HOLDER_FAULTING;
-	if (bpf_core_field_exists(task->throttled))
-		return task->throttled ? HOLDER_THROTTLED : HOLDER_PREEMPTED;
-	if (bpf_core_field_exists(task->se.cfs_rq->throttle_count) &&
-	    task->se.cfs_rq->throttle_count > 0)
-		return HOLDER_THROTTLED;
-	return HOLDER_PREEMPTED;
-}
-
-static __always_inline void registers_copy(__u64 *to, const struct pt_regs *r)
-{
-	const __u64 regs[USER_REG_COUNT] = { r->ax,  r->dx,  r->cx,  r->bx,  r->si,  r->di,
-					     r->bp,  r->sp,  r->r8,  r->r9,  r->r10, r->r11,
-					     r->r12, r->r13, r->r14, r->r15, r->ip };
-
-	__builtin_memcpy(to, regs, sizeof(regs));
+	return task_on_cpu(task) ? HOLDER_RUNNING
+				 : absence_reason(task, task->__state, !in_syscall);
 }
 
 SEC("iter/task")
@@ -71,10 +46,14 @@ int list_tasks(struct bpf_iter__task *context)
 		return 0;
 	regs = (const struct pt_regs *)bpf_task_pt_regs(task);
 	sample.inner_pid = pid_at(task, task->thread_pid->level);
-	/* In this order, a task that runs meanwhile is on a CPU or has switched by the next list.
+	/*
+	 * The count of switches is read first. If the task runs while the rest is read, the next
+	 * listing then shows it on a CPU or with a higher count.
 	 */
 	sample.switches = BPF_CORE_READ(more, nvcsw) + BPF_CORE_READ(more, nivcsw);
-	sample.state = state_of(task, (long)regs->orig_ax >= 0);
+	barrier_acquire();
+	sample.state = state_of(task, regs_syscall(regs) >= 0);
+	barrier_acquire();
 	registers_copy(sample.regs, regs);
 	bpf_seq_write(context->meta->seq, &sample, sizeof(sample));
 	return 0;

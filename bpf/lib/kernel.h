@@ -7,14 +7,7 @@
 #include <stddef.h>
 #include <linux/bpf.h>
 
-/* Tells bpf_tracing.h that pt_regs has the kernel's field names. */
-#define __VMLINUX_H__
-
-/* The x86-64 layout is ABI. */
-struct pt_regs {
-	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-	unsigned long orig_ax, ip, cs, flags, sp, ss;
-};
+#include "bpf/lib/arch/arch.h"
 
 #define TASK_RUNNING 0x0
 #define TASK_INTERRUPTIBLE 0x1
@@ -22,6 +15,7 @@ struct pt_regs {
 #define TASK_STOPPED 0x4
 #define TASK_TRACED 0x8
 #define TASK_DEAD 0x80
+#define TASK_FROZEN 0x8000
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -76,6 +70,7 @@ struct task_struct {
 	struct mm_struct *mm;
 	int on_cpu;
 	bool throttled;
+	unsigned int frozen : 1;
 };
 
 struct bpf_iter_meta {

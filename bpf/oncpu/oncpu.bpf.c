@@ -10,14 +10,17 @@
 
 #include "bpf/oncpu/kernel.h"
 #include "bpf/shared/oncpu.h"
+#include "bpf/lib/barrier.h"
 #include "bpf/lib/rule.h"
+#include "bpf/lib/sched.h"
+#include "kmod/state.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
 struct member {
 	__u64 id;
 	__u32 table;
-	__u32 pid; /* the global one when it joined; exec can change a thread's */
+	__u32 pid; /* in the initial namespace, as of the join: exec can change a thread's pid */
 };
 
 struct {
@@ -103,13 +106,13 @@ static __always_inline struct oncpu_slot *slot_of(struct oncpu_table *table, __u
 
 static __always_inline bool slot_owned(struct oncpu_slot *slot, __u64 id)
 {
-	return (*(volatile __u64 *)&slot->word & ~ONCPU_STATE_MASK) == id;
+	return (load_acquire(slot->word) & ~ONCPU_STATE_MASK) == id;
 }
 
 static __always_inline void slot_set_state(struct oncpu_slot *slot, __u64 id, __u64 state)
 {
 	for (int tries = 0; tries < 2; tries++) {
-		__u64 word = *(volatile __u64 *)&slot->word;
+		__u64 word = READ_ONCE(slot->word);
 
 		if ((word & ~ONCPU_STATE_MASK) != id ||
 		    __sync_val_compare_and_swap(&slot->word, word, id | state) == word)
@@ -133,7 +136,7 @@ static __always_inline bool bucket_swap(struct oncpu_table *table, __u64 address
 static __always_inline void holder_unlist(struct oncpu_table *table, __u64 id)
 {
 	struct oncpu_slot *slot = slot_of(table, id);
-	__u64 address = *(volatile __u64 *)&slot->address;
+	__u64 address = READ_ONCE(slot->address);
 
 	if (address) {
 		bucket_swap(table, address, id, 0);
@@ -148,7 +151,7 @@ static __always_inline void holder_list(struct oncpu_table *table, __u64 id, __u
 	slot->address = address;
 	if (!bucket_swap(table, address, 0, id))
 		__sync_fetch_and_add(&table->dropped, 1);
-	/* It may have been removed meanwhile, and then nobody else would free the way. */
+	/* If the member was removed meanwhile, nobody else will take it out of the bucket. */
 	if (!slot_owned(slot, id))
 		bucket_swap(table, address, id, 0);
 }
@@ -166,21 +169,21 @@ static __always_inline __u64 held_address(struct task_struct *task, __u32 table)
 	struct range_list *list = value_of(&range_lists, table);
 	struct oncpu_range range;
 	__u32 sequence, index = 0;
-	__u64 ip = regs->ip;
+	__u64 ip = REGS_IP(regs);
 
 	/* Most switches are in libc's system calls, above a program's own code. */
 	if (!list || ip >= list->end)
 		return 0;
-	sequence = *(volatile __u32 *)&list->sequence;
+	sequence = load_acquire(list->sequence);
 	for (__u32 step = ONCPU_MAX_RANGES / 2; step; step /= 2)
 		index += step * range_probe(list, index + step, ip);
 	range = list->ranges[index % ONCPU_MAX_RANGES];
-	barrier();
-	if (sequence % 2 || sequence != *(volatile __u32 *)&list->sequence)
+	barrier_acquire();
+	if (sequence % 2 || sequence != READ_ONCE(list->sequence))
 		return 0;
 	if (ip < range.start || ip >= range.end || (__u8)register_read(regs, range.if_zero))
 		return 0;
-	return rule_apply(&range.rule, regs);
+	return rule_apply(&range.rule, regs, NULL);
 }
 
 static int grace_end(void *map, __u32 *key, struct grace *value)
@@ -221,7 +224,7 @@ static __always_inline void mark_running(struct oncpu_table *table, const struct
 	holder_unlist(table, member->id);
 	slot->cpu = bpf_get_smp_processor_id();
 	slot->runs++;
-	/* Its atomic operation orders `runs` before the load of the flag that sleepers set. */
+	/* The compare-and-swap in here makes `runs` visible before the sleepers' flag is read. */
 	slot_set_state(slot, member->id, ONCPU_RUNNING);
 	sleepers_wake(member);
 }
@@ -237,8 +240,7 @@ static __always_inline void switch_out(struct task_struct *task, const struct me
 	if (slot_of(table, id)->word != (id | ONCPU_RUNNING))
 		mark_running(table, member);
 	/* Not the tracepoint's `preempt`, which is false when user code is preempted. */
-	slot_set_state(slot_of(table, id), id,
-		       task->__state == TASK_RUNNING ? ONCPU_PREEMPTED : ONCPU_SLEEPING);
+	slot_set_state(slot_of(table, id), id, oncpu_state_off_cpu(task->__state == TASK_RUNNING));
 	address = held_address(task, member->table);
 	if (address)
 		holder_list(table, id, address);
@@ -275,7 +277,7 @@ static __always_inline void member_remove(struct task_struct *task)
 	if (!found)
 		return;
 	member = *found;
-	/* Of two that race to remove it, one goes on. */
+	/* If two programs race to remove a member, only the one whose delete succeeds goes on. */
 	if (bpf_map_delete_elem(&members, &task))
 		return;
 	__sync_fetch_and_and(pid_word(member.pid), ~pid_bit(member.pid));
@@ -308,9 +310,9 @@ static __always_inline struct task_struct___oncpu *more_of(struct task_struct *t
 
 static __always_inline enum oncpu_state task_state(struct task_struct *task)
 {
-	if (BPF_CORE_READ_BITFIELD_PROBED(more_of(task), on_cpu))
+	if (task_on_cpu(task))
 		return ONCPU_RUNNING;
-	return BPF_CORE_READ(task, __state) == TASK_RUNNING ? ONCPU_PREEMPTED : ONCPU_SLEEPING;
+	return oncpu_state_off_cpu(BPF_CORE_READ(task, __state) == TASK_RUNNING);
 }
 
 /* The socket behind one of the server's descriptors. It pins its peer's pid and credentials. */
@@ -363,7 +365,10 @@ static __always_inline bool is_peer(const struct cred___oncpu *peer, struct task
 	       !(BPF_CORE_READ(more_of(task), flags) & PF_EXITING);
 }
 
-/* Setting a timer up allocates, which the scheduler's hooks must not. Again, it does nothing. */
+/*
+ * Setting a timer up allocates memory, which the scheduler's hooks must not do, so each join does
+ * it instead. bpf_timer_init() fails harmlessly if an earlier join has already set the timer up.
+ */
 static __always_inline void grace_init(void)
 {
 	struct grace *value = bpf_map_lookup_elem(&grace, &(__u32){ 0 });
@@ -381,7 +386,7 @@ static __always_inline int member_add(const struct cred___oncpu *peer, struct ta
 	struct oncpu_slot *slot;
 	__u64 first;
 
-	/* A client that gave up waiting asks again. */
+	/* A client that timed out waiting for the answer repeats its request to join. */
 	if (found) {
 		command.id = found->id;
 		return found->table == member.table ? 0 : -EBUSY;
@@ -393,12 +398,13 @@ static __always_inline int member_add(const struct cred___oncpu *peer, struct ta
 	slot->address = 0;
 	slot->cpu = BPF_CORE_READ(more_of(task), thread_info.cpu);
 	first = member.id | task_state(task);
-	slot->word = first;
+	store_release(slot->word, first);
 	if (bpf_map_update_elem(&members, &key, &member, BPF_NOEXIST)) {
 		slot->word = 0;
 		return -ENOMEM;
 	}
 	__sync_fetch_and_or(pid_word(member.pid), pid_bit(member.pid));
+	barrier_after_atomic();
 
 	/* Catch up with whatever the task did before the hooks could see it. */
 	__sync_val_compare_and_swap(&slot->word, first, member.id | task_state(task));

@@ -21,6 +21,10 @@
 /* Fixed-point shares: enough for 0.002% and for holds of three days. */
 #define SHARE_BITS 16
 
+/*
+ * A period's `end` guards the rest of it. A writer exchanges it for BEING_WRITTEN and releases it
+ * last. A reader acquires it first, and discards its copy if `end` has changed since.
+ */
 struct history {
 	__u64 handed_over_at;
 	__u64 forgotten_until;
@@ -38,7 +42,7 @@ struct {
 
 HASH_MAP(faults, struct fault_key, struct fault_row, EPOCHS *FAULT_ROWS);
 
-/* By value, since Linux 6.1 takes no key through a global function's pointer. */
+/* Copies the key to the stack: Linux 6.1 refuses one behind a global function's pointer. */
 static __always_inline struct history *history_find(__u64 lock)
 {
 	return bpf_map_lookup_elem(&histories, &lock);
@@ -73,7 +77,8 @@ static __always_inline __u64 overlap(__u64 from, __u64 to, __u64 start, __u64 en
 
 /*
  * How much a period can matter to a waiter. A spinlock's waiters read the history at each sleep, so
- * the newest count most. An LWLock's read it once, perhaps behind hundreds of brief holders.
+ * the newest periods count most. An LWLock's waiters read it once, perhaps after hundreds of brief
+ * holds, so the periods that are longest for their age count most.
  */
 static __always_inline __u64 hold_period_worth(const struct hold_period *hold_period, __u64 now,
 					       bool spinlock)
@@ -111,8 +116,7 @@ __verified_once int history_add(struct history *history, const struct hold_perio
 	history->forgotten_until = later_of(history->forgotten_until, end);
 	slot->start = hold_period->start;
 	slot->hold = hold_period->hold;
-	barrier_compiler();
-	WRITE_ONCE(slot->end, hold_period->end);
+	store_release(slot->end, hold_period->end);
 	return 0;
 }
 
@@ -162,13 +166,13 @@ __verified_once __u64 hold_period_blame(const struct hold_period *slot, struct w
 
 	if (!slot || !wait)
 		return 0;
-	end = READ_ONCE(slot->end);
+	end = load_acquire(slot->end);
 	if (end <= from)
 		return 0;
 	from = later_of(from, READ_ONCE(slot->start));
 	to = earlier_of(to, end);
 	hold = slot->hold;
-	barrier_compiler();
+	barrier_acquire();
 	if (from >= to || (READ_ONCE(slot->end) != end && end != STILL_HELD))
 		return 0;
 
@@ -212,13 +216,14 @@ __verified_once __u64 history_blame(const struct history *history, struct wait *
 	for (int i = 0; i < HISTORY_LENGTH; i++)
 		if (history->hold_periods[i].end > from)
 			known += hold_period_blame(&history->hold_periods[i], wait, from, to);
+	barrier_acquire();
 	return history->forgotten_until > from || known > to - from ? 0 : to - from - known;
 }
 
 static __always_inline __u32 history_absent_holder(const struct history *history)
 {
 	for (int i = 0; history && i < HISTORY_LENGTH; i++)
-		if (history->hold_periods[i].end == STILL_HELD)
+		if (load_acquire(history->hold_periods[i].end) == STILL_HELD)
 			return history->hold_periods[i].hold.blamed.pid;
 	return 0;
 }
@@ -280,11 +285,11 @@ __verified_once int absence_close(struct task_state *state, __u64 woken, __u64 n
 	for (int i = 0; history && i < HISTORY_LENGTH; i++) {
 		struct hold_period *hold_period = &history->hold_periods[i];
 
-		if (hold_period->end == STILL_HELD && hold_period->hold.blamed.pid == state->pid) {
+		if (load_acquire(hold_period->end) == STILL_HELD &&
+		    hold_period->hold.blamed.pid == state->pid) {
 			hold_period->hold.woken = woken;
 			hold_period->hold.off_end = now;
-			barrier_compiler();
-			WRITE_ONCE(hold_period->end, now);
+			store_release(hold_period->end, now);
 			break;
 		}
 	}
@@ -327,7 +332,7 @@ static __always_inline __u32 content_holds_read(struct held_locks *held, __u32 c
 {
 	__u64 descriptors = 0;
 
-	/* In halves, for want of stack. */
+	/* The array is read in halves, because the whole of it does not fit on the stack. */
 #pragma unroll
 	for (int half = 0; half < 2; half++) {
 		struct pinned_buffer pins[PINNED_BUFFERS / 2];

@@ -14,21 +14,17 @@ __u64 process_list_regs[sizeof(struct pt_regs) / sizeof(__u64)];
 /* The pids of the checkpointer and its like that user space has found since the last listing. */
 HASH_MAP(auxiliaries, __u32, __u8, 256);
 
-static __always_inline bool task_on_cpu(struct task_struct *task)
-{
-	/* Its width differs between kernels. */
-	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
-}
-
-/* Less the page in which the kernel single-steps probed instructions. */
+/* A task's executable pages, without the one in which the kernel single-steps for uprobes. */
 static __always_inline __u64 code_pages(struct task_struct *task)
 {
 	return task->mm->exec_vm - (task->mm->uprobes_state.xol_area != NULL);
 }
 
+/* Whether what the caller has read of a task since it took `switches` may be stale. */
 static __always_inline bool task_has_run(const struct task_state *state, __u64 switches)
 {
-	return READ_ONCE(state->on_since) || READ_ONCE(state->switches) != switches;
+	barrier_acquire();
+	return load_acquire(state->on_since) || READ_ONCE(state->switches) != switches;
 }
 
 /* The task may have been switched out holding a lock before we could see it happen. */
@@ -37,7 +33,7 @@ static __always_inline void process_list_adopt_holder(struct task_state *state,
 {
 	const struct pt_regs *regs = task_regs(task);
 	enum holder_state why = absence_reason(task, task->__state, !regs_in_syscall(regs));
-	__u64 switches = READ_ONCE(state->switches), lock = 0, now;
+	__u64 switches = load_acquire(state->switches), lock = 0, now;
 	__u32 count = switches ? 0 : holds_read(&process_list_held, task);
 
 	if (!state->spinlock)
@@ -49,7 +45,7 @@ static __always_inline void process_list_adopt_holder(struct task_state *state,
 	}
 	if (lock)
 		absence_open(state, lock, why, now, false);
-	/* If it ran meanwhile, what we read is stale and nobody else will take it back. */
+	/* If the task ran meanwhile, the absence is stale and no hook will close it. */
 	if (lock && task_has_run(state, switches))
 		absence_close(state, now, now);
 }
@@ -58,7 +54,7 @@ static __always_inline void process_list_adopt_holder(struct task_state *state,
 static __always_inline void process_list_adopt_waiter(struct task_state *state,
 						      struct task_struct *task)
 {
-	__u64 switches = READ_ONCE(state->switches), ticket;
+	__u64 switches = load_acquire(state->switches), ticket;
 	__u32 event = wait_event_read(task);
 	struct wait *wait = &state->wait;
 
@@ -69,7 +65,7 @@ static __always_inline void process_list_adopt_waiter(struct task_state *state,
 	ticket = bpf_ktime_get_ns();
 	mark_off_cpu(state, &wait->begin, ticket);
 	wait_publish(wait);
-	/* If it woke meanwhile, no switch will come to end this wait. */
+	/* If the task woke meanwhile, no switch will come to end this wait. */
 	if (task_has_run(state, switches))
 		wait_take_ticket(wait, ticket);
 }
@@ -90,11 +86,12 @@ static __always_inline void process_list_settle(struct task_state *state, struct
 						struct process_entry *entry, __u64 now)
 {
 	struct wait *wait = &process_list_wait;
-	__u64 ticket = READ_ONCE(state->wait.ticket), ran_ns;
+	__u64 ticket = load_acquire(state->wait.ticket), ran_ns;
 
 	if (!ticket)
 		return;
 	bpf_probe_read_kernel(wait, sizeof(*wait), &state->wait);
+	barrier_acquire();
 	if (READ_ONCE(state->wait.ticket) != ticket || now <= wait->begin.ns)
 		return;
 	if (wait->by_scheduler && !wait->end.ns && !state->on_since && task_on_cpu(task))
@@ -105,9 +102,9 @@ static __always_inline void process_list_settle(struct task_state *state, struct
 		entry->wait_ns = now - wait->begin.ns;
 		entry->lower_bound = wait->lower_bound;
 		entry->sleeps = wait->sleeps;
-	} else if (!control.armed ||
-		   (process_list_has_moved_on(wait, task, ran_ns) && !state->in_probe &&
-		    READ_ONCE(state->wait.end.ns) == wait->end.ns)) {
+	} else if (!control.armed || (process_list_has_moved_on(wait, task, ran_ns) &&
+				      !load_acquire(state->in_probe) &&
+				      READ_ONCE(state->wait.end.ns) == wait->end.ns)) {
 		if (wait_take_ticket(&state->wait, ticket))
 			wait_conclude(wait, state->pid);
 	}

@@ -3,32 +3,12 @@
 #ifndef BPF_TRACE_SCHED_PROBES_H
 #define BPF_TRACE_SCHED_PROBES_H
 
+#include "bpf/lib/sched.h"
 #include "bpf/trace/meter.h"
 #include "bpf/trace/sleeps.h"
 
 /* The scheduler's clock drifts far more slowly than a task switches. */
 #define SWITCHES_PER_CLOCK_CHECK 16
-
-static __always_inline bool task_is_throttled(struct task_struct *task)
-{
-	/* Newer kernels let a task of a throttled group run on to its return to user mode. */
-	if (bpf_core_field_exists(task->throttled))
-		return task->throttled;
-	if (bpf_core_field_exists(task->se.cfs_rq->throttle_count))
-		return task->se.cfs_rq->throttle_count > 0;
-	return false;
-}
-
-/* Why a task is not on a CPU. */
-static __always_inline enum holder_state absence_reason(struct task_struct *task, __u32 task_state,
-							bool faulting)
-{
-	if (task_state & (TASK_STOPPED | TASK_TRACED))
-		return HOLDER_STOPPED;
-	if (task_state == TASK_RUNNING)
-		return task_is_throttled(task) ? HOLDER_THROTTLED : HOLDER_PREEMPTED;
-	return faulting ? HOLDER_FAULTING : HOLDER_SLEEPING;
-}
 
 /* Ends a page fault, and with it the absence of a holder that took it. */
 static __always_inline void fault_end(struct task_state *state)
@@ -36,7 +16,7 @@ static __always_inline void fault_end(struct task_state *state)
 	if (state->fault_start) {
 		__u64 now = bpf_ktime_get_ns();
 
-		/* Without detail, the hook that should have ended it may have been detached. */
+		/* While holders were ignored, the hook for a fault's end may have been off. */
 		if (state->fault_start >= READ_ONCE(control.detail_since))
 			fault_record(state, now);
 		absence_close(state, now, now);
@@ -50,13 +30,13 @@ static __always_inline void fault_end(struct task_state *state)
  */
 static __always_inline bool talks_to_client(struct task_state *state, const struct pt_regs *regs)
 {
-	__u64 call = regs->orig_ax;
+	long call = regs_syscall(regs);
 
 	if (call != SYS_EPOLL_WAIT)
 		return call == SYS_SENDTO || call == SYS_RECVFROM;
 	if (!state->client_fd && wait_event_read(NULL) == PG_WAIT_CLIENT_READ)
-		state->client_fd = regs->di;
-	return regs->di == state->client_fd;
+		state->client_fd = regs_syscall_first_argument(regs);
+	return regs_syscall_first_argument(regs) == state->client_fd;
 }
 
 static __always_inline void holder_switch_out(struct task_state *state, struct task_struct *task,
@@ -69,7 +49,7 @@ static __always_inline void holder_switch_out(struct task_state *state, struct t
 	__u32 count;
 
 	/* A fault that ends in a signal has no end event. */
-	if (state->fault_ip && state->fault_ip != regs->ip)
+	if (state->fault_ip && state->fault_ip != REGS_IP(regs))
 		fault_end(state);
 	if (control.holders_ignored || talks_to_client(state, regs)) {
 		state->held_count = 0;
@@ -144,7 +124,7 @@ static __always_inline void switch_out(struct task_state *state, struct task_str
 		scheduler_clock_learn(task, state->on_since);
 	on_since = earlier_of(state->on_since, now);
 	WRITE_ONCE(state->on_since, 0);
-	WRITE_ONCE(state->cpu_ns, state->cpu_ns + now - on_since);
+	store_release(state->cpu_ns, state->cpu_ns + now - on_since);
 	state->off_since = now;
 	state->switches++;
 	if (!state->in_probe) {
@@ -172,11 +152,11 @@ int BPF_PROG(sched_switch, bool preempt, struct task_struct *prev, struct task_s
 
 	scheduler_clock_seed(prev);
 	/* A task preempted in the kernel may have set a sleeping state that it has not entered. */
-	if (out && out->born && !out->exited) {
+	if (out && load_acquire(out->born) && !out->exited) {
 		now = bpf_ktime_get_ns();
 		switch_out(out, prev, preempt ? TASK_RUNNING : prev_state, now);
 	}
-	if (in && in->born)
+	if (in && load_acquire(in->born))
 		switch_in(in, now ? now : bpf_ktime_get_ns());
 	return meter_stop(METER_SWITCH, started);
 }
@@ -186,7 +166,8 @@ static __always_inline bool posts_semaphore(struct task_struct *waker, struct ta
 {
 	const struct pt_regs *post = task_regs(waker), *wait = task_regs(waiter);
 
-	return in_semaphore(post) && post->orig_ax == wait->orig_ax && post->di == wait->di;
+	return in_semaphore(post) && regs_syscall(post) == regs_syscall(wait) &&
+	       regs_syscall_first_argument(post) == regs_syscall_first_argument(wait);
 }
 
 static __always_inline void task_waking(struct task_struct *task)
@@ -277,7 +258,7 @@ static __always_inline void fault_begin(struct task_state *state, const struct p
 	if (!state->on_since)
 		switch_in_recover(state);
 	fault_end(state);
-	state->fault_ip = regs->ip;
+	state->fault_ip = REGS_IP(regs);
 	lock = spinlock_held_here(state);
 	if (lock) {
 		state->fault_start = bpf_ktime_get_ns();
@@ -285,7 +266,7 @@ static __always_inline void fault_begin(struct task_state *state, const struct p
 	}
 }
 
-SEC("tp_btf/page_fault_user")
+SEC(USER_FAULT_SECTION)
 int BPF_PROG(fault_start, unsigned long address, struct pt_regs *regs)
 {
 	__u64 started = meter_start(METER_FAULT);

@@ -99,9 +99,9 @@ __verified_once int sleep_unwind(struct task_state *state)
 	if (!state)
 		return false;
 	regs = (struct pt_regs *)state->unwinders[1].regs;
-	regs->ip++; /* like a return address, which lies just past its instruction */
+	REGS_IP(regs)++; /* like a return address, which lies just past its instruction */
 	for (int depth = 0; depth < SLEEP_FRAMES; depth++) {
-		if (!code_find(state->pid, regs->ip - 1, CODE_SLEEP, &entry) ||
+		if (!code_find(state->pid, REGS_IP(regs) - 1, CODE_SLEEP, &entry) ||
 		    !frame_unwind(&entry, regs, NULL))
 			return false;
 		if (entry.outermost)
@@ -195,7 +195,9 @@ static __always_inline bool sleep_goes_on(const struct wait *wait, const struct 
 {
 	if (wait->slept)
 		return wait->woken_in_vain && !on_semaphore && wait_event_stands(wait, NULL);
-	/* It was probed on its way to the semaphore. The registers cost less to read than memory.
+	/*
+	 * The task hit the probe and has not yet slept on its semaphore. The registers are tested
+	 * first, because they cost less to read than the wait event.
 	 */
 	return (!regs_in_syscall(regs) || in_semaphore(regs)) && wait_event_stands(wait, NULL);
 }

@@ -3,13 +3,10 @@
 #ifndef BPF_TRACE_TASK_H
 #define BPF_TRACE_TASK_H
 
-#include "bpf/lib/kernel.h"
+#include "bpf/lib/barrier.h"
 #include "bpf/lib/rule.h"
 #include "bpf/shared/trace.h"
 
-#define READ_ONCE(x) (*(volatile typeof(x) *)&(x))
-#define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
-#define barrier_compiler() asm volatile("" ::: "memory")
 #define atomic_add(counter, amount) ((void)__sync_fetch_and_add(&(counter), amount))
 #define min(a, b) ((a) < (b) ? (a) : (b))
 #define max(a, b) ((a) > (b) ? (a) : (b))
@@ -20,22 +17,9 @@
  */
 #define __verified_once __attribute__((noinline))
 
-/* x86-64 */
-#define SYS_SELECT 23
-#define SYS_NANOSLEEP 35
-#define SYS_SENDTO 44
-#define SYS_RECVFROM 45
-#define SYS_SEMOP 65
-#define SYS_FUTEX 202
-#define SYS_SEMTIMEDOP 220
-#define SYS_CLOCK_NANOSLEEP 230
-#define SYS_EPOLL_WAIT 232
-#define SYS_PSELECT6 270
-
 #define ADOPTION_TRIES 8
 
 #define LOWEST_POINTER (1ULL << 16)
-#define HIGHEST_POINTER (1ULL << 47)
 
 #define HASH_MAP(name, key_type, value_type, entries)                                              \
 	struct {                                                                                   \
@@ -49,10 +33,13 @@ const volatile struct trace_settings settings;
 struct trace_control control;
 struct trace_totals totals;
 
-/* In the initial PID namespace, and how deep the tracer's own lies. The first listing sets them. */
+/*
+ * The postmaster's pid in the initial PID namespace, and the depth of the tracer's namespace. The
+ * first listing of processes sets them.
+ */
 __u32 postmaster_tgid, tracer_level;
 
-/* What new rows start as. The stack is too small for them. */
+/* New rows are copied from here, since the stack is too small to hold one. */
 const char zeroes[sizeof(struct wait_row)] = {};
 
 /* A task has an entry here if and only if it belongs to the server. */
@@ -127,7 +114,7 @@ static __always_inline __u64 task_runqueue_ns(struct task_struct *task)
 	if (!bpf_core_field_exists(task->sched_info))
 		return 0;
 	total = task->sched_info.run_delay;
-	/* That grows only as the task gets a CPU, so its present stay is added. */
+	/* run_delay grows only when the task gets a CPU, so add its present stay in the queue. */
 	queued = task->sched_info.last_queued;
 	if (queued && bpf_core_field_exists(task->se.cfs_rq->rq))
 		clock = task->se.cfs_rq->rq->clock;
@@ -146,31 +133,23 @@ static __always_inline struct task_state *task_adopt(struct task_struct *task)
 {
 	struct task_state *state = NULL;
 
-	/* A hook may not wait for the allocator's lock, so it fails while another CPU has that. */
+	/* A hook may not wait for the allocator's lock, so creation fails while that is taken. */
 	for (int tries = 0; tries < ADOPTION_TRIES && !state; tries++)
 		state = bpf_task_storage_get(&tasks, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (state && !state->born) {
 		state->pid = task_pid(task);
 		state->inner_pid = task_inner_pid(task);
 		state->runqueue_before = task_runqueue_ns(task);
-		state->born = bpf_ktime_get_ns();
+		store_release(state->born, bpf_ktime_get_ns());
 	}
 	return state;
 }
 
 static __always_inline __u64 task_cpu_ns(const struct task_state *state, __u64 now)
 {
-	__u64 before = READ_ONCE(state->cpu_ns), since = READ_ONCE(state->on_since);
+	__u64 before = load_acquire(state->cpu_ns), since = READ_ONCE(state->on_since);
 
 	return since && now > since ? before + now - since : before;
-}
-
-/* `remote` is NULL for the current task. Only a sleepable program can read another. */
-static __always_inline bool user_read(void *to, __u32 size, __u64 from, struct task_struct *remote)
-{
-	if (__builtin_constant_p(remote == NULL) && remote == NULL)
-		return !bpf_probe_read_user(to, size, (const void *)from);
-	return !bpf_copy_from_user_task(to, size, (const void *)from, remote, 0);
 }
 
 /* Returns the size of the array of buffer descriptors. It moves when the server restarts. */
@@ -190,7 +169,7 @@ static __always_inline const struct pt_regs *task_regs(struct task_struct *task)
 
 static __always_inline bool regs_in_syscall(const struct pt_regs *regs)
 {
-	return (long)regs->orig_ax >= 0;
+	return regs_syscall(regs) >= 0;
 }
 
 /* Returns a negative errno or 0. */
@@ -250,7 +229,7 @@ __verified_once int mark_take(struct task_state *state, struct mark *mark)
 {
 	if (!state || !mark)
 		return 0;
-	/* A switch in the middle would mix two CPUs' counts. Two in a row do not happen. */
+	/* A context switch in the middle would mix two CPUs' counts, so retry once after one. */
 	for (int tries = 0; tries < 2; tries++) {
 		__u64 switches = READ_ONCE(state->switches), now = bpf_ktime_get_ns();
 
@@ -313,7 +292,9 @@ static __always_inline void scheduler_clock_learn(struct task_struct *task, __u6
 		scheduler_clock_offset = offset;
 }
 
-/* A first value, from any switch at all: on an idle server, a hidden one may come before its own.
+/*
+ * Takes a first offset from any task's switch. On an idle server, the offset may be needed to make
+ * up for a missed switch before any backend has had a switch to learn it from.
  */
 static __always_inline void scheduler_clock_seed(struct task_struct *task)
 {
@@ -355,14 +336,13 @@ static __always_inline struct task_state *probe_enter(void)
 	if (!state->on_since)
 		switch_in_recover(state);
 	WRITE_ONCE(state->in_probe, true);
-	barrier_compiler();
+	barrier_release();
 	return state;
 }
 
 static __always_inline int probe_leave(struct task_state *state)
 {
-	barrier_compiler();
-	WRITE_ONCE(state->in_probe, false);
+	store_release(state->in_probe, false);
 	return 0;
 }
 

@@ -253,8 +253,7 @@ static __always_inline void wait_reset(struct wait *wait, enum wait_kind kind)
 static __always_inline void wait_publish(struct wait *wait)
 {
 	wait->blamed_until = wait->begin.ns;
-	barrier_compiler();
-	WRITE_ONCE(wait->ticket, wait->begin.ns);
+	store_release(wait->ticket, wait->begin.ns);
 }
 
 static __always_inline __u32 wait_event_read(struct task_struct *remote)
@@ -268,7 +267,10 @@ static __always_inline __u32 wait_event_read(struct task_struct *remote)
 	return event;
 }
 
-/* After a lost exchange the loop's count of spins moves on. A sleep would have met its probe. */
+/*
+ * Whether s_lock lost the exchange at which the wait provisionally ended, which shows as a higher
+ * count of spins. Sleeps need no check here, since each one hits a probe of its own.
+ */
 static __always_inline bool s_lock_continues(const struct wait *wait, struct task_struct *remote)
 {
 	struct spin_status status;
@@ -281,18 +283,14 @@ static __always_inline bool s_lock_continues(const struct wait *wait, struct tas
 
 static __always_inline bool in_semaphore(const struct pt_regs *regs)
 {
-	__u64 call = regs->orig_ax;
+	long call = regs_syscall(regs);
 
 	return call == SYS_FUTEX || call == SYS_SEMOP || call == SYS_SEMTIMEDOP;
 }
 
-/* Versions differ in how they sleep. */
 static __always_inline bool in_pg_usleep(const struct pt_regs *regs)
 {
-	__u64 call = regs->orig_ax;
-
-	return call == SYS_CLOCK_NANOSLEEP || call == SYS_NANOSLEEP || call == SYS_PSELECT6 ||
-	       call == SYS_SELECT;
+	return syscall_is_sleep(regs_syscall(regs));
 }
 
 static __always_inline bool wait_is_sleep(const struct wait *wait)
@@ -311,7 +309,7 @@ static __always_inline bool spin_goes_on(const struct wait *wait, const struct p
 					 bool blocked)
 {
 	if (wait->key.kind == WAIT_S_LOCK)
-		return regs->sp <= wait->status && s_lock_continues(wait, NULL);
+		return REGS_SP(regs) <= wait->status && s_lock_continues(wait, NULL);
 	return blocked && !wait->slept && in_pg_usleep(regs);
 }
 
@@ -364,7 +362,7 @@ static __always_inline void wait_switch_in(struct task_state *state, __u64 now)
 {
 	struct wait *wait = &state->wait;
 
-	/* Not after a provisional end, unless the wait was found to go on. */
+	/* A spin that has a provisional end resumes only if it was blamed past that end. */
 	if (wait->key.kind == WAIT_S_LOCK && wait->blamed_until >= wait->end.ns)
 		wait->resumed_at = now;
 	if (wait->woken_at) {

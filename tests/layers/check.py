@@ -77,10 +77,10 @@ def problems_in(top: Path) -> Iterator[str]:
     yield from _circle_in(folders)
 
     # Packages are built from a tree in which the tests need not work.
-    for path in sorted(path for folder in ("debian", "user/dist")
-                       for path in (top / folder).rglob("*")):
-        if path.is_file() and b"tests/" in path.read_bytes():
-            yield f"{path.relative_to(top)} refers to tests/, which packaging must not depend on"
+    for folder in ("debian", "user/dist"):
+        for path in sorted((top / folder).rglob("*")):
+            if path.is_file() and b"tests/" in path.read_bytes():
+                yield f"{path.relative_to(top)} refers to tests/, which packaging must not use"
 
 
 if __name__ == "__main__":

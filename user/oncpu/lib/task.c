@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 
+#include "base/arch/cpu.h"
 #include "oncpu/lib/handle.h"
 
 /* With no provider to wake us, there is only a nap. */
@@ -20,7 +21,9 @@ bool oncpu_task(const struct oncpu *oncpu, uint64_t id, struct oncpu_task *task)
 {
 	const struct oncpu_slot *slot = &oncpu->table->slots[ONCPU_ID_SLOT(id)];
 
-	/* The state comes last: it vouches for the rest, and `runs` is never the newer of the two.
+	/*
+	 * The state is read last. Its id proves that the other fields were this task's, and `runs`
+	 * cannot then be newer than the state, which would make oncpu_await() miss a run.
 	 */
 	*task = (struct oncpu_task){ .id = id, .runs = load(slot->runs), .cpu = load(slot->cpu) };
 	task->state = oncpu_state(oncpu, id);
@@ -74,6 +77,7 @@ static int bell_await(const struct oncpu *oncpu, const struct oncpu_task *task, 
 
 		/* Either we see that it has run, or the scheduler's hook sees the flag. */
 		__atomic_store_n(&oncpu->wanted[slot], 1, __ATOMIC_SEQ_CST);
+		barrier_after_atomic();
 		if (has_run(oncpu, task))
 			return 0;
 		if (now >= deadline)

@@ -5,10 +5,9 @@
 #include "pgstall/blockers/unwind.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "binary/arch/isa.h"
+#include "bpf/shared/rule.h"
 #include "pgstall/server/symbols/lock_names.h"
-
-/* `call *slot(%rip)` is the longest way to call s_lock. */
-#define LONGEST_CALL 6
 
 /* The bounds of a sleep in perform_spin_delay. */
 #define SHORTEST_DELAY_US 1000
@@ -29,22 +28,25 @@ static bool stack_peek(const struct call_stack *stack, uint64_t address, void *t
 	return space_read(stack->scan->spaces, stack->backend->task.pid, address, to, size);
 }
 
-static uint64_t register_value(const struct frame *frame, uint8_t number)
+static __u64 register_value(const void *frame, __u8 number)
 {
-	return number < ONCPU_REG_COUNT ? frame->regs[number] : 0;
+	return number < REG_COUNT ? ((const struct frame *)frame)->regs[number] : 0;
+}
+
+static bool word_read(void *process, __u64 address, __u64 *word)
+{
+	return remote_read(process, address, word, sizeof(*word));
 }
 
 /* 0 if the rule reads memory that is not there. */
 static uint64_t rule_address(const struct call_stack *stack, const struct frame *frame,
-			     const struct oncpu_rule *rule)
+			     const struct address_rule *found)
 {
-	uint64_t value =
-		rule->displacement +
-		(rule->base == ONCPU_REG_NONE ? frame->bias : register_value(frame, rule->base));
+	struct remote process =
+		server_process(stack->scan->spaces->server, stack->backend->task.pid);
+	struct oncpu_rule rule = RULE_AS(struct oncpu_rule, rule_relocate(*found, frame->bias));
 
-	if ((rule->flags & ONCPU_RULE_LOAD) && !stack_peek(stack, value, &value, sizeof(value)))
-		return 0;
-	return value + register_value(frame, rule->index) * rule->scale + rule->offset;
+	return oncpu_rule_evaluate(&rule, register_value, frame, word_read, &process);
 }
 
 static const struct section_range *range_at(const struct frame *frame)
@@ -74,7 +76,7 @@ static const struct section_site *site_at(const struct frame *frame)
 	const struct section_map *map = &frame->module->sections;
 
 	for (size_t i = 0; !frame->interrupted && i < map->site_count; i++)
-		if (frame_address(frame) - map->sites[i].address - 1 < LONGEST_CALL)
+		if (frame_address(frame) - map->sites[i].address - 1 < LONGEST_CALL_BYTES)
 			return &map->sites[i];
 	return NULL;
 }
@@ -103,12 +105,12 @@ static struct contended_lock *contended_lock_at(const struct call_stack *stack,
 
 static bool is_locked(const struct call_stack *stack, uint64_t address)
 {
-	uint8_t word;
+	spinlock_word word;
 
 	return stack_peek(stack, address, &word, sizeof(word)) && word;
 }
 
-/* `conditional` is as in section_range. Waiters are found first. */
+/* A `conditional` holder counts only for a lock whose waiters have already been found. */
 static void add_holder(const struct call_stack *stack, uint64_t address, bool conditional)
 {
 	struct scan *scan = stack->scan;
@@ -238,7 +240,7 @@ static void find_holders(const struct call_stack *stack)
 		const struct section_range *range = range_at(frame);
 		const struct section_call *call = call_at(frame);
 
-		if (range && !(register_value(frame, range->won_if_zero) & 0xff))
+		if (range && !(spinlock_word)register_value(frame, range->won_if_zero))
 			add_holder(stack, rule_address(stack, frame, &range->lock),
 				   range->conditional);
 		/* Inside s_lock, only its own instructions can tell whether the lock is won. */

@@ -11,40 +11,18 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "binary/arch/isa.h"
+#include "pgstall/trace/arch/stubs.h"
 
-/* Noise only adds, so of several batches the quickest but one is kept. */
+/* Noise only adds time, so of several batches the second quickest is kept. */
 #define BATCHES 9
 #define CALLS 24
 
 #define SPIN_STUB HOT_FUNCTIONS /* after the stub of each hot function */
 #define TRAP_STUB (SPIN_STUB + 1)
-#define STUB_SIZE 16
 
-/*
- * A probe costs twice as much on an instruction that the kernel single-steps as on one that it
- * emulates, so a stub can be entered at either kind.
- */
-enum stub_offset {
-	STUB_STEPPED = 0,
-	STUB_EMULATED = 3,
-	STUB_ATTEMPT = 4,
-	STUB_RETURN = 8,
-};
+_Static_assert(TRAP_STUB < STUB_COUNT, "every kind of probe needs a stub");
 
-__asm__(".pushsection .text\n"
-	".balign 16\n"
-	"calibration_stubs:\n"
-	".rept 4\n"
-	"	mov %rdi, %rax\n"
-	"	push %rbp\n"
-	"	mov %rdi, %rax\n"
-	"	pop %rbp\n"
-	"	ret\n"
-	"	.balign 16\n"
-	".endr\n"
-	".popsection\n");
-
-extern const char calibration_stubs[] __attribute__((visibility("hidden")));
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 
 typedef void stub_function(const void *first, const void *second, int third, const void *fourth);
@@ -102,7 +80,7 @@ int calibration_plan(struct calibration *calibration, struct probes *probes, str
 	for (int id = 0; id < HOT_FUNCTIONS && probes->server.hot_entries.count; id++) {
 		struct hot_function function = {
 			.entry = stub_point(calibration, id, stub_entry(probes, id)),
-			.entry_stack.rule = { .base = REGISTER_SP, .index = ONCPU_REG_NONE },
+			.entry_stack.rule = { .base = REG_STACK, .index = REG_NONE },
 			.returns = { stub_point(calibration, id, STUB_RETURN) },
 			.return_count = 1,
 		};
@@ -210,7 +188,7 @@ int calibration_run(struct calibration *calibration, struct probes *probes, stru
 		bpf_map_delete_elem(tasks, &pidfd);
 		close(pidfd);
 	}
-	/* Our last wait may have been counted since. */
+	/* The last calibration wait may have been counted after its batch's row was taken. */
 	rows_discard(probes->bpf->maps.waits);
 	rows_discard(probes->bpf->maps.blames);
 	return result ? error_bpf(error, "calibrate the probes", result) : 0;

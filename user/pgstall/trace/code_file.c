@@ -4,8 +4,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -18,6 +16,9 @@
 #define SEM_WAIT_DEPTH 5
 
 _Static_assert(FRAME_SAVED_COUNT == SAVED_REGISTERS, "the probes restore what the analysis finds");
+_Static_assert(REG_STACK == USER_REG_SP, "the probes number registers as the analysis does");
+_Static_assert(REG_NONE == ONCPU_REG_NONE && RULE_LOAD == ONCPU_RULE_LOAD,
+	       "the probes take the analysis's rules as they are");
 
 /* Room for a sorted run of one kind, which replaces any earlier one. NULL if there is none. */
 static struct code_entry *run_begin(struct code_file *file, enum code_kind kind, size_t count,
@@ -57,7 +58,7 @@ static void publish_sections(struct code_file *file, const struct section_map *m
 	for (size_t i = 0; run && i < map->range_count; i++)
 		run[i] = (struct code_entry){ .start = map->ranges[i].start,
 					      .end = map->ranges[i].end,
-					      .lock = map->ranges[i].lock,
+					      .lock = rule_for_probes(map->ranges[i].lock),
 					      .reg = map->ranges[i].won_if_zero };
 	run = run_begin(file, CODE_CALL, map->call_count, table);
 	for (size_t i = 0; run && i < map->call_count; i++) {
@@ -65,12 +66,17 @@ static void publish_sections(struct code_file *file, const struct section_map *m
 
 		run[i] = (struct code_entry){ .start = call->return_address,
 					      .end = call->return_address + 1,
-					      .lock = call->lock };
+					      .lock = rule_for_probes(call->lock) };
 		if (call->callee)
 			code_file_add_root(file, call->callee);
 		if (call->import.got_slot)
 			add_import(file, &call->import);
 	}
+}
+
+struct oncpu_rule rule_for_probes(struct address_rule rule)
+{
+	return RULE_AS(struct oncpu_rule, rule);
 }
 
 struct code_entry code_entry_of_frame(const struct frame_range *range)
@@ -92,8 +98,8 @@ void code_file_publish_frames(struct code_file *file, bool every_function, struc
 
 	file->roots_published = file->root_count;
 	if (!code_file_image(file) ||
-	    frame_table_build(file->image, every_function ? NULL : file->roots, file->root_count,
-			      CALL_DEPTH, &frames, &ignored)) {
+	    frame_table_build(file->elf.image, every_function ? NULL : file->roots,
+			      file->root_count, CALL_DEPTH, &frames, &ignored)) {
 		file->complete = false;
 		return;
 	}
@@ -114,7 +120,7 @@ static struct code_entry *publish_sleep_frames(struct code_file *file, const uin
 	struct code_entry *run;
 	struct error ignored;
 
-	if (frame_table_build(file->image, roots, count, depth, &frames, &ignored))
+	if (frame_table_build(file->elf.image, roots, count, depth, &frames, &ignored))
 		return NULL;
 	run = run_begin(file, CODE_SLEEP, frames.range_count, table);
 	for (size_t i = 0; run && i < frames.range_count; i++)
@@ -139,7 +145,7 @@ void code_file_publish_sem_wait(struct code_file *file, struct code_table *table
 {
 	struct symbol function;
 
-	if (image_export(file->image, "sem_wait", &function))
+	if (image_export(file->elf.image, "sem_wait", &function))
 		publish_sleep_frames(file, &function.address, 1, SEM_WAIT_DEPTH, table);
 }
 
@@ -153,7 +159,7 @@ static bool site_calls_blindly(const struct code_file *file, const struct sectio
 		const struct section_call *call = &map->calls[i];
 
 		if (!call->callee && !call->import.got_slot &&
-		    image_function_at(file->image, call->return_address - 1, &function) &&
+		    image_function_at(file->elf.image, call->return_address - 1, &function) &&
 		    site->address - function.address < function.size)
 			return true;
 	}
@@ -181,9 +187,9 @@ static void find_extent(struct code_file *file)
 {
 	struct symbol segment;
 
-	file->base = image_base(file->image);
+	file->base = image_base(file->elf.image);
 	file->mapping.start = UINT64_MAX;
-	for (size_t i = 0; image_code(file->image, i, &segment); i++) {
+	for (size_t i = 0; image_code(file->elf.image, i, &segment); i++) {
 		file->mapping.start = MIN(file->mapping.start, segment.address);
 		file->mapping.end = MAX(file->mapping.end, segment.address + segment.size);
 	}
@@ -195,16 +201,11 @@ struct code_file *code_file_open(int fd, const char *path, struct code_table *ta
 	struct code_file *file = xcalloc(1, sizeof(*file));
 	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 	struct section_map map;
-	struct stat status;
 
 	text_clean(file->name, sizeof(file->name), name, strlen(name));
-	file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	if (!fstat(fd, &status)) {
-		file->device = status.st_dev;
-		file->inode = status.st_ino;
-	}
-	file->image = image_open(fd, file->name, error);
-	if (!file->image || section_map_build(file->image, &map, error)) {
+	mapped_file_init(&file->elf, fcntl(fd, F_DUPFD_CLOEXEC, 0));
+	if (!mapped_file_image(&file->elf, file->name, error) ||
+	    section_map_build(file->elf.image, &map, error)) {
 		code_file_close(file);
 		return NULL;
 	}
@@ -220,23 +221,12 @@ struct image *code_file_image(struct code_file *file)
 {
 	struct error ignored;
 
-	if (!file->image)
-		file->image = image_open(file->fd, file->name, &ignored);
-	return file->image;
-}
-
-void code_file_release_image(struct code_file *file)
-{
-	if (file->image)
-		image_close(file->image);
-	file->image = NULL;
+	return mapped_file_image(&file->elf, file->name, &ignored);
 }
 
 void code_file_close(struct code_file *file)
 {
-	code_file_release_image(file);
-	if (file->fd >= 0)
-		close(file->fd);
+	mapped_file_close(&file->elf);
 	free(file->sites);
 	free(file->roots);
 	free(file->imports);

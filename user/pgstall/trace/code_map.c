@@ -5,8 +5,6 @@
 #include <bpf/bpf.h>
 #include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -66,48 +64,37 @@ static void space_add_library(const struct library *library, void *context)
 	if (fstat(library->fd, &status))
 		return;
 	for (size_t i = 0; i < map->file_count && !file; i++)
-		if (map->files[i]->device == status.st_dev && map->files[i]->inode == status.st_ino)
+		if (mapped_file_is(&map->files[i]->elf, &status))
 			file = map->files[i];
 	if (!file && map->file_count < CODE_FILES - 1 /* the vDSO */) {
 		file = file_add(map, library->fd, library->path, &ignored);
 		if (file && space->pid == map->probes->cluster->pid)
 			code_file_publish_sem_wait(file, &map->table);
 		if (file && !file->site_count)
-			code_file_release_image(file);
+			mapped_file_release_image(&file->elf);
 	}
 	if (file)
 		space_add(space, file, library->start - file->base);
 }
 
-static uint64_t vdso_address(pid_t pid)
-{
-	Elf64_auxv_t entry = { 0 };
-	char path[32];
-	int fd;
-
-	snprintf(path, sizeof(path), "/proc/%d/auxv", pid);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return 0;
-	while (read(fd, &entry, sizeof(entry)) == sizeof(entry) && entry.a_type != AT_SYSINFO_EHDR)
-		continue;
-	close(fd);
-	return entry.a_type == AT_SYSINFO_EHDR ? entry.a_un.a_val : 0;
-}
-
-/* libc reaches the vDSO through pointers, so all of it is mapped. Ours is the server's too. */
+/*
+ * libc calls the vDSO through pointers, so every function in it gets unwind rules. They are read
+ * from our own vDSO, which the kernel gives to the server too.
+ */
 static void space_add_vdso(struct address_space *space)
 {
 	const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
-	uint64_t address = vdso_address(space->pid);
-	int fd = header && address ? memfd_create("vdso", MFD_CLOEXEC) : -1;
-	struct code_file *file = NULL;
+	uint64_t address = procfs_auxiliary_value(space->pid, AT_SYSINFO_EHDR);
+	struct code_file *file;
 	struct error ignored;
+	int fd;
 
+	if (!header || !address)
+		return;
+	fd = vdso_file_create(header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr));
 	if (fd < 0)
 		return;
-	if (write(fd, header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr)) > 0)
-		file = file_add(space->map, fd, "[vdso]", &ignored);
+	file = file_add(space->map, fd, "[vdso]", &ignored);
 	close(fd);
 	if (file) {
 		code_file_publish_frames(file, true, &space->map->table);
@@ -115,7 +102,10 @@ static void space_add_vdso(struct address_space *space)
 	}
 }
 
-/* The GOT knows which variant of memcpy was chosen, but a lazy slot still leads back home. */
+/*
+ * The GOT tells which variant of a function such as memcpy the loader chose. A slot that is not yet
+ * bound points back into its own file, and the function is then looked up by name.
+ */
 static void import_resolve(const struct address_space *space, const struct loaded_file *from,
 			   const struct frame_import *import)
 {
@@ -139,7 +129,7 @@ static void import_resolve(const struct address_space *space, const struct loade
 	for (const struct loaded_file *to = space->loaded; to < space->loaded + space->count;
 	     to++) {
 		if (code_file_image(to->file) &&
-		    image_export(to->file->image, import->name, &symbol)) {
+		    image_export(to->file->elf.image, import->name, &symbol)) {
 			code_file_add_root(to->file, symbol.address);
 			return;
 		}
@@ -164,15 +154,17 @@ static bool space_follow_calls(const struct address_space *space)
 
 			if (file->roots_published == file->root_count)
 				continue;
-			/* A callback is most often in the same library. The server is too big for
-			 * that. */
+			/*
+			 * A call through a pointer most often stays in its library, so cover all of
+			 * that. The executable, at index 0, is too big to cover.
+			 */
 			code_file_publish_frames(file, file->calls_blindly && i > 0,
 						 &space->map->table);
 			changed = true;
 		}
 	}
 	for (size_t i = 0; i < space->count; i++)
-		code_file_release_image(space->loaded[i].file);
+		mapped_file_release_image(&space->loaded[i].file->elf);
 	return changed;
 }
 
@@ -201,6 +193,8 @@ static void publish_inherited(const struct code_map *map)
 	for (size_t i = 0; i < map->file_count; i++)
 		if (map->files[i]->inherited)
 			mappings_add(&mappings, map->files[i], map->files[i]->mapping.bias);
+	/* The entries must be visible before the mappings that lead to them. */
+	__atomic_thread_fence(__ATOMIC_RELEASE);
 	map->probes->bpf->bss->shared_mappings = mappings;
 }
 
@@ -212,7 +206,7 @@ static void add_release_roots(struct code_file *file)
 	struct symbol symbol;
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (image_export(file->image, names[i], &symbol))
+		if (image_export(file->elf.image, names[i], &symbol))
 			code_file_add_root(file, symbol.address);
 }
 
@@ -333,9 +327,9 @@ bool code_map_follow(struct code_map *map, const struct process_list *process_li
 static bool site_may_take(const struct code_file *file, const struct section_site *site,
 			  uint64_t lock, const char *source, uint64_t caller)
 {
-	const struct oncpu_rule *rule = &site->lock;
+	const struct address_rule *rule = &site->lock;
 
-	if (site->lock_is_global && !(rule->flags & ONCPU_RULE_LOAD) && file->inherited)
+	if (site->lock_is_global && !(rule->flags & RULE_LOAD) && file->inherited)
 		return file->mapping.bias + rule->displacement + rule->offset == lock;
 	if (!source[0])
 		return file->mapping.bias + site->address - caller + SOURCE_FILE_BYTES <

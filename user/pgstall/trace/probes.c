@@ -9,7 +9,7 @@
 
 #include "base/util.h"
 #include "pgstall/server/layout.h"
-#include "pgstall/server/symbols/unwind.h"
+#include "binary/unwind.h"
 #include "pgstall/trace/code_file.h"
 #include "pgstall/trace/host.h"
 #include "pgstall/trace/overlay.h"
@@ -65,21 +65,20 @@ void probes_add(struct probes *probes, struct uprobe_file *file, enum uprobe_rol
 void probes_add_hot(struct probes *probes, struct uprobe_file *file, enum hot_function_id id,
 		    const struct hot_function *function)
 {
-	struct point_setting setting = {
-		.function = id, .detail = { .base = REGISTER_SP, .index = ONCPU_REG_NONE }
-	};
+	struct point_setting setting = { .function = id,
+					 .detail = { .base = REG_STACK, .index = ONCPU_REG_NONE } };
 	struct probe_point first = { .address = function->address };
 
 	/* A return probe traps at the first instruction anyway, so the entry probe shares that. */
 	if (probes->return_probes) {
 		probes_add(probes, file, HOT_ENTRY, &first, setting);
-		setting.detail.displacement = -(__s64)sizeof(void *);
+		setting.detail.displacement = -CALL_PUSH_BYTES;
 		probes_add(probes, file, HOT_RETURN, &first, setting);
 		return;
 	}
 	for (size_t i = 0; i < function->return_count; i++)
 		probes_add(probes, file, HOT_RETURN, &function->returns[i], setting);
-	setting.detail = function->entry_stack.rule;
+	setting.detail = rule_for_probes(function->entry_stack.rule);
 	probes_add(probes, file, HOT_ENTRY, &function->entry, setting);
 }
 

@@ -29,7 +29,7 @@ void name_address(struct server *server, enum lock_kind kind, uint64_t address, 
 
 	if (!address)
 		snprintf(name, sizeof(name), "%s",
-			 kind == LOCK_BUFFER_HEADER ? "Buffer Descriptors" : "spinlocks");
+			 lock_kinds[kind].unaddressed);
 	else if (!server_name_address(server, pid, address, name))
 		snprintf(name, sizeof(name), "0x%" PRIx64, address);
 	lock_key_init(key, kind, name);

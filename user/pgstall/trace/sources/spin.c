@@ -17,11 +17,9 @@ static const struct oncpu_rule no_rule = { .base = ONCPU_REG_NONE, .index = ONCP
 
 static struct oncpu_rule rule_at(const struct probes *probes, const struct location *location)
 {
-	struct oncpu_rule rule = location->known ? location->rule : no_rule;
-
-	if (location->known && rule.base == ONCPU_REG_NONE)
-		rule.displacement += (__s64)probes->cluster->bias;
-	return rule;
+	if (!location->known)
+		return no_rule;
+	return rule_for_probes(rule_relocate(location->rule, probes->cluster->bias));
 }
 
 static __u8 register_of(const struct location *location)
