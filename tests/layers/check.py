@@ -13,7 +13,7 @@ _LIVE = ["user/base", "user/binary", _MODEL, _SERVER, "bpf/shared"]
 _COMMAND_PARTS = ["user/pgstall/report", "user/pgstall/trace", "user/pgstall/blockers"]
 
 # What each layer may include, besides its own files.
-ALLOWED = {
+ALLOWED: dict[str, list[str]] = {
     "kmod": [],
     "bpf/shared": ["kmod"],
     "bpf/lib": ["bpf/shared", "kmod"],

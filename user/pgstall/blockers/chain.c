@@ -20,8 +20,7 @@ static size_t index_of(const struct walk *walk, const struct backend *backend)
 
 static void walk_holders(struct walk *walk, const struct contended_lock *lock, struct backend *via)
 {
-	for_each_locker(holder, lock->holders)
-	{
+	for_each_locker(holder, lock->holders) {
 		size_t index = index_of(walk, holder->backend);
 
 		if (walk->seen[index])

@@ -361,8 +361,7 @@ void lwlock_confirm(struct scan *scan, struct contended_lock *lock)
 
 	if (!lock->key.address)
 		return;
-	for_each_locker(holder, lock->holders)
-	{
+	for_each_locker(holder, lock->holders) {
 		if (!still_holds(scan, holder))
 			continue;
 		shared += holder->mode != MODE_EXCLUSIVE;

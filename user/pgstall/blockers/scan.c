@@ -60,7 +60,9 @@ struct locker *locker_add(struct lockers *lockers, struct backend *backend, uint
 
 const struct locker *locker_find(const struct lockers *lockers, pid_t pid)
 {
-	for_each_locker(locker, *lockers) if (locker->backend->task.pid == pid) return locker;
+	for_each_locker(locker, *lockers)
+		if (locker->backend->task.pid == pid)
+			return locker;
 	return NULL;
 }
 
@@ -118,8 +120,9 @@ static int scan_once(struct scan *scan, const struct blockers_bpf *bpf, struct e
 
 static bool lockers_agree(const struct lockers *now, const struct lockers *before)
 {
-	for_each_locker(locker,
-			*now) if (!locker_find(before, locker->backend->task.pid)) return false;
+	for_each_locker(locker, *now)
+		if (!locker_find(before, locker->backend->task.pid))
+			return false;
 	return now->count == before->count;
 }
 
@@ -143,9 +146,9 @@ static void lockers_confirm(struct lockers *now, const struct lockers *before)
 {
 	size_t kept = 0;
 
-	for_each_locker(locker, *now) if (locker->backend->still ||
-					  locker_find(before, locker->backend->task.pid))
-		now->list[kept++] = *locker;
+	for_each_locker(locker, *now)
+		if (locker->backend->still || locker_find(before, locker->backend->task.pid))
+			now->list[kept++] = *locker;
 	now->count = kept;
 }
 
@@ -153,10 +156,9 @@ static void drop_doubtful_holders(struct contended_lock *lock, const struct cont
 {
 	size_t kept = 0;
 
-	for_each_locker(holder,
-			lock->holders) if (!holder->inferred ||
-					   locker_find(&old->holders, holder->backend->task.pid))
-		lock->holders.list[kept++] = *holder;
+	for_each_locker(holder, lock->holders)
+		if (!holder->inferred || locker_find(&old->holders, holder->backend->task.pid))
+			lock->holders.list[kept++] = *holder;
 	lock->holders.count = kept;
 	if (!kept && lock->status == STATUS_HELD)
 		lock->status = STATUS_CHANGING;
@@ -177,15 +179,18 @@ static bool has_lasted(const struct locker *now, const struct contended_lock *ol
 
 static bool has_lasting_waiter(const struct contended_lock *lock, const struct contended_lock *old)
 {
-	for_each_locker(waiter, lock->waiters) if (has_lasted(waiter, old)) return true;
+	for_each_locker(waiter, lock->waiters)
+		if (has_lasted(waiter, old))
+			return true;
 	return false;
 }
 
 static bool has_absent_holder(const struct contended_lock *lock)
 {
-	for_each_locker(holder, lock->holders) if (holder->backend->task.state != HOLDER_RUNNING &&
-						   holder->backend->task.state !=
-							   HOLDER_PREEMPTED) return true;
+	for_each_locker(holder, lock->holders)
+		if (holder->backend->task.state != HOLDER_RUNNING &&
+		    holder->backend->task.state != HOLDER_PREEMPTED)
+			return true;
 	return false;
 }
 
@@ -266,8 +271,7 @@ static void settle(const struct server *server, struct blockers *now, const stru
 			continue;
 		}
 		now->locks[kept++] = lock;
-		for_each_locker(waiter, lock->waiters)
-		{
+		for_each_locker(waiter, lock->waiters) {
 			/* Else it may have waited at one moment and held at another. */
 			if (waiter->backend->still || lock->key.kind != LOCK_LWLOCK)
 				waiter->backend->waits_for = lock;

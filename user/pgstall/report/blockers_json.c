@@ -42,8 +42,7 @@ static json_t *json_of_lockers(const struct blockers *blockers, const struct con
 {
 	json_t *array = json_array();
 
-	for_each_locker(locker, *lockers)
-	{
+	for_each_locker(locker, *lockers) {
 		bool has_mode =
 			lock_kinds[lock->key.kind].has_modes && locker->mode != MODE_UNKNOWN;
 

@@ -146,7 +146,8 @@ static void write_waiters(FILE *out, const struct contended_lock *lock)
 		add(&line, " and %zu more", lock->waiters.count - shown);
 	if (shown)
 		write_wrapped(out, 2, "Waiting: pid %s", line.text);
-	for_each_locker(waiter, lock->waiters) sleeps = MAX(sleeps, waiter->sleeps);
+	for_each_locker(waiter, lock->waiters)
+		sleeps = MAX(sleeps, waiter->sleeps);
 	if (sleeps && lock->status != STATUS_FREE && lock->status != STATUS_CHANGING)
 		fprintf(out,
 			"  One waiter is in sleep %d. After %d the server will PANIC and restart.\n",

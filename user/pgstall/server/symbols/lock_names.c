@@ -28,8 +28,7 @@ void name_address(struct server *server, enum lock_kind kind, uint64_t address, 
 	char name[SERVER_NAME_SIZE];
 
 	if (!address)
-		snprintf(name, sizeof(name), "%s",
-			 lock_kinds[kind].unaddressed);
+		snprintf(name, sizeof(name), "%s", lock_kinds[kind].unaddressed);
 	else if (!server_name_address(server, pid, address, name))
 		snprintf(name, sizeof(name), "0x%" PRIx64, address);
 	lock_key_init(key, kind, name);
