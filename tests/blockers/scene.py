@@ -26,12 +26,12 @@ _FUNCTIONS = {
     "make_segment()": "bigint",
     "attach(bigint, int)": "bigint",
 }
-DECLARATIONS = ";".join(f"CREATE FUNCTION {signature} RETURNS {result} AS 'standoffs' LANGUAGE C"
+DECLARATIONS = ";".join(f"CREATE FUNCTION {signature} RETURNS {result} AS 'hangs' LANGUAGE C"
                         for signature, result in _FUNCTIONS.items())
 
 
-def pids(parties: list[Json]) -> list[int]:
-    return [party["pid"] for party in parties]
+def pids(backends: list[Json]) -> list[int]:
+    return [backend["pid"] for backend in backends]
 
 
 def lock_in(report: Json, lock: Lock) -> Json:
@@ -66,7 +66,7 @@ def blockers(pid: int) -> Json:
     for lock in report["locks"]:
         holders = lock["holders"]
         assert lock["kind"] in KINDS and lock["name"], lock
-        assert all(party["state"] in STATES for party in holders + lock["waiters"]), lock
+        assert all(backend["state"] in STATES for backend in holders + lock["waiters"]), lock
         assert lock["status"] == "free" or bool(holders) == (lock["status"] == "held"), lock
         assert len(holders) <= 1 or all(holder["mode"] != "exclusive" for holder in holders), lock
     return report

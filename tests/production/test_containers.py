@@ -57,8 +57,9 @@ def test_blockers_gives_both_pids(container):
     assert (report["server"]["pid"], report["server"]["inner_pid"]) == (container.pid, 1)
     own = {session.pid: int(session.value("SELECT pg_backend_pid()"))
            for session in (container.holder, container.waiter)}
-    parties = [party for lock in report["locks"] for party in lock["holders"] + lock["waiters"]]
-    assert own.items() <= {party["pid"]: party["inner_pid"] for party in parties}.items()
+    backends = [backend for lock in report["locks"]
+                for backend in lock["holders"] + lock["waiters"]]
+    assert own.items() <= {backend["pid"]: backend["inner_pid"] for backend in backends}.items()
 
     lock = container.lock("lwlock")
     with container.held(lock):

@@ -6,7 +6,7 @@ from typing import Mapping
 
 from tests.harness import Build
 
-# By the subject of the one check that then fails. Extensions that import a renamed symbol do not
+# By the name of the one check that then fails. Extensions that import a renamed symbol do not
 # load.
 MISFITS = {
     "shared memory index": {b"Proc Header\0": b"Proc Heater\0"},

@@ -37,7 +37,7 @@ class Model:
 
     def problems(self) -> dict[str, str]:
         pairs = (field.split("=", 1) for field in self.ask("problems"))
-        return {subject: problem for subject, problem in pairs if problem}
+        return {check: problem for check, problem in pairs if problem}
 
     def address(self, pid: int, address: int) -> str:
         return self.ask("address", pid, address)[0]

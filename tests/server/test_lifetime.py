@@ -130,14 +130,14 @@ def what_works(cluster, model):
             "process array": bool(model.ask("procs"))}
 
 
-@pytest.mark.parametrize("subject", MISFITS)
-def test_each_check_fails_alone(build, start_cluster, subject):
-    if subject == "wait event pointer" and build.major == 13:
+@pytest.mark.parametrize("check", MISFITS)
+def test_each_check_fails_alone(build, start_cluster, check):
+    if check == "wait event pointer" and build.major == 13:
         pytest.skip("PostgreSQL 13 has no wait event pointer")
-    cluster = start_cluster(altered(build, MISFITS[subject]))
+    cluster = start_cluster(altered(build, MISFITS[check]))
     with Model(cluster.pid) as model:
-        assert list(model.problems()) == [subject]
-        assert [key for key, works in what_works(cluster, model).items() if not works] == [subject]
+        assert list(model.problems()) == [check]
+        assert [key for key, works in what_works(cluster, model).items() if not works] == [check]
 
 
 @pytest.mark.parametrize("future", [True, False], ids=["future", "mislabelled"])

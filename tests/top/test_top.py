@@ -65,7 +65,7 @@ def repeating(action):
 
 
 def pause_when(terminal, is_wanted):
-    """An interval can end between a look at the screen and the key."""
+    """An interval can end after the screen is read and before the key arrives."""
     while True:
         terminal.await_text(is_wanted)
         terminal.press("p")

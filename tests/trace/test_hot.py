@@ -156,11 +156,11 @@ def test_blocked_output_leaves_no_hot_probe(stage, backends):
         os.close(writer)
         with trace:
             time.sleep(0.3)
-            looks = []
+            probed = []
             for _ in range(100):
-                looks.append(any_hot_probe(stage, backends))
+                probed.append(any_hot_probe(stage, backends))
                 time.sleep(0.01)
             trace.process.send_signal(signal.SIGINT)
             assert b"wait_ns" in pipe.read()
             trace.process.wait(60)
-    expect(sum(looks) <= 20, looks)
+    expect(sum(probed) <= 20, looks)

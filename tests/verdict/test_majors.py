@@ -82,10 +82,10 @@ def test_states_of_backends(cluster, sample):
 def test_waiting_for_the_read_of_another_backend_is_io(cluster, sample):
     if cluster.build.major == 13:
         pytest.skip("PostgreSQL 13 waits for that on an LWLock")
-    cluster.build.build_extension(TOP / "tests/who/subjects")
+    cluster.build.build_extension(TOP / "tests/who/extension")
     with cluster.session() as reader, cluster.session() as waiter:
-        reader.query("CREATE FUNCTION hold_io(regclass) RETURNS void AS 'subjects' LANGUAGE C;"
-                     "CREATE TABLE unread AS SELECT 1")
+        reader.query("CREATE FUNCTION hold_io(regclass) RETURNS void AS 'server_locks'"
+                     " LANGUAGE C; CREATE TABLE unread AS SELECT 1")
         reader.send("SELECT hold_io('unread')")
         cue = cluster.data_dir / "holding"
         wait_until(cue.exists, "the read to begin")

@@ -16,17 +16,18 @@ _FUNCTIONS = ["hold_page(regclass, int, bool)", "hold_lock_manager()", "hold_wal
 
 
 class Scene(Cluster):
-    """Has pg_stat_statements and the functions of subjects.c."""
+    """Has pg_stat_statements and the functions of server_locks.c."""
 
     def __init__(self, build: Build, settings: Optional[Mapping[str, object]] = None):
-        build.build_extension(TOP / "tests/who/subjects")
-        super().__init__(build, {"shared_preload_libraries": "pg_stat_statements,subjects",
+        build.build_extension(TOP / "tests/who/extension")
+        super().__init__(build, {"shared_preload_libraries": "pg_stat_statements,server_locks",
                                  "bgwriter_lru_maxpages": 0, "wal_level": "minimal",
                                  "max_wal_senders": 0, **(settings or {})})
         self.holder, self.waiter = self.session(), self.session()
         self.holder.query("CREATE EXTENSION pg_stat_statements")
         for signature in _FUNCTIONS:
-            self.holder.query(f"CREATE FUNCTION {signature} RETURNS void AS 'subjects' LANGUAGE C")
+            self.holder.query(f"CREATE FUNCTION {signature} RETURNS void"
+                              " AS 'server_locks' LANGUAGE C")
 
     def __enter__(self) -> "Scene":
         return self

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # The tests build this against each server, through Build.build_extension().
 
-MODULES = standoffs
+MODULES = hangs
 PG_CFLAGS = -Wextra -Wno-unused-parameter
 
 PG_CONFIG ?= pg_config

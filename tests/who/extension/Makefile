@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-MODULES = subjects
+MODULES = server_locks
 
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)

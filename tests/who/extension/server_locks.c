@@ -128,7 +128,7 @@ Datum spin_as_queries(PG_FUNCTION_ARGS)
 #if PG_VERSION_NUM >= 140000
 		pgstat_report_query_id(id, true);
 #endif
-		s_lock(&lock, "subjects.c", __LINE__, __func__);
+		s_lock(&lock, "server_locks.c", __LINE__, __func__);
 		SpinLockRelease(&lock);
 	}
 	PG_RETURN_VOID();
