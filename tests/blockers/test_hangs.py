@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from tests.harness import SERVER_USER, children, run, spawn, stop, wait_until
-from tests.trace.stage import CUE_NONE, SLEEP_NEVER
+from tests.trace.stage import CUE_NONE, SLEEP_NEVER, await_next_sleep, sleeps_so_far
 from tests.trace.tracer import Trace, refusal
 
 from .scene import (DECLARATIONS, EXTENSION, Scene, awaited_by, blockers, blockers_text, lock_in,
@@ -238,15 +238,14 @@ def test_server_in_another_pid_namespace(build, start_cluster):
 def test_trace_warns_before_the_panic(scene):
     """A signal cuts a sleep short, so 500 of them need not take a minute."""
     lock = scene.lock("spinlock")
-    with Trace(scene, "--hot", "off") as trace:
+    with Trace(scene, "--hot", "off", "-i", "100ms") as trace:
         with scene.held(lock):
             scene.start_waiting(lock)
-            time.sleep(0.2)
+            trace.await_reports(2)
             assert "PANIC" not in trace.errors
-            enough = status_field(scene.waiter.pid, "voluntary_ctxt_switches") + 520
-            while status_field(scene.waiter.pid, "voluntary_ctxt_switches") < enough:
-                os.kill(scene.waiter.pid, signal.SIGUSR1)
-                time.sleep(0.0005)
+            enough = sleeps_so_far(scene.waiter.pid) + 520
+            while sleeps_so_far(scene.waiter.pid) < enough:
+                await_next_sleep(scene.waiter.pid, signal.SIGUSR1)
             wait_until(lambda: "PANIC" in trace.errors, "the warning", 30)
         scene.seen()
     [warning] = [line for line in trace.errors.splitlines() if "PANIC" in line]

@@ -14,7 +14,7 @@
 #define PAGES_A_SIGNAL 200
 
 struct reading {
-	int64 wall_ns, cpu_ns, tsc, faults, switches;
+	int64 wall_ns, cpu_ns, tsc, faults, switches, runqueue_ns;
 };
 
 struct outcome {
@@ -28,7 +28,21 @@ static slock_t *robbed_lock;
 static bool dozes;
 static volatile uint8 *cue;
 
-static void read_all(struct reading *reading)
+/* How long this process has been runnable without a CPU; 0 if the kernel does not say. */
+static int64 runqueue_ns(void)
+{
+	FILE *file = fopen("/proc/self/schedstat", "r");
+	long ns = 0;
+
+	if (!file)
+		return 0;
+	if (fscanf(file, "%*s %ld", &ns) != 1)
+		ns = 0;
+	fclose(file);
+	return ns;
+}
+
+static void read_usage(struct reading *reading)
 {
 	struct rusage usage;
 
@@ -195,7 +209,8 @@ Datum wait_for(PG_FUNCTION_ARGS)
 	if (target.word && target.lwlock)
 		LWLockAcquire(target.lwlock, LW_EXCLUSIVE);
 
-	read_all(&before);
+	before.runqueue_ns = runqueue_ns();
+	read_usage(&before);
 	*cue = CUE_WAITING;
 	read_clocks(&before);
 	if (target.spinlock)
@@ -210,7 +225,8 @@ Datum wait_for(PG_FUNCTION_ARGS)
 	else
 		outcome.waited = wait_sleeping(target.lwlock, way);
 	read_clocks(&after);
-	read_all(&after);
+	read_usage(&after);
+	after.runqueue_ns = runqueue_ns();
 
 	if (target.lwlock && LWLockHeldByMe(target.lwlock))
 		LWLockRelease(target.lwlock);
@@ -221,9 +237,10 @@ Datum wait_for(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(
 		psprintf("{\"waited\": %d, \"spins\": %ld, \"sleeps\": %d, \"line\": %d, "
 			 "\"wall_ns\": %ld, \"cpu_ns\": %ld, \"tsc\": %ld, \"faults\": %ld, "
-			 "\"switches\": %ld}",
+			 "\"switches\": %ld, \"runqueue_ns\": %ld, \"begin_ns\": %ld}",
 			 outcome.waited, outcome.spins, outcome.sleeps, outcome.line,
 			 after.wall_ns - before.wall_ns, after.cpu_ns - before.cpu_ns,
 			 after.tsc - before.tsc, after.faults - before.faults,
-			 after.switches - before.switches)));
+			 after.switches - before.switches, after.runqueue_ns - before.runqueue_ns,
+			 before.wall_ns)));
 }

@@ -9,17 +9,18 @@ import pytest
 
 from tests.harness import wait_until
 from tests.trace.scheduling import CPUS, starved
-from tests.trace.stage import CUE_NONE
+from tests.trace.stage import CUE_NONE, runqueue_ns
+from tests.trace.timing import check_time, repeats_if_stolen
 
 from .hinted import Provider
 
 
 def test_stopped_holder_is_awaited_without_spinning(server):
-    lock = server.lock("spinlock")
+    lock, awaits = server.lock("spinlock"), server.stats()["awaits"]
     with server.held_and_stopped(lock):
         with server.decisions() as moved:
             server.start_waiting(lock)
-            time.sleep(0.2)
+            wait_until(lambda: server.stats()["awaits"] >= awaits + 3, "several sleeps")
     seen = server.seen()
     assert moved["awaits"] and not moved["back_offs"] and not moved["yields"]
     assert not moved["spins"] and not moved["lingers"] and seen.sleeps >= moved["awaits"]
@@ -40,21 +41,24 @@ def test_holder_queued_on_another_cpu_is_awaited_after_a_while(server, max_linge
     assert bool(moved["lingers"]) == bool(max_linger_us) and not moved["yields"]
 
 
+@repeats_if_stolen
 def test_waiter_is_woken_when_its_holder_has_run(server):
-    """Its sleep would otherwise last 100 ms. Of five tries, a stalled machine spares one."""
-    def lateness():
-        lock = server.lock("spinlock")
-        with server.held_and_stopped(lock):
-            server.start_waiting(lock)
-            time.sleep(0.2)
-            awaits = server.stats()["awaits"]
-            wait_until(lambda: server.stats()["awaits"] > awaits, "a new sleep", period=0.002)
-            server.cues[server.holder.pid] = CUE_NONE
-            start = time.monotonic()
-        server.seen()
-        return time.monotonic() - start
+    """Its sleep would otherwise last 100 ms. Time that anyone queued for a CPU is not lateness."""
+    def queued_ns():
+        return sum(map(runqueue_ns, (server.holder.pid, server.waiter.pid, os.getpid())))
 
-    assert any(lateness() < 0.05 for _ in range(5))
+    lock = server.lock("spinlock")
+    with server.held_and_stopped(lock):
+        server.start_waiting(lock)
+        # The sleeps grow with the age of the wait.
+        time.sleep(0.2)
+        awaits = server.stats()["awaits"]
+        wait_until(lambda: server.stats()["awaits"] > awaits, "a new sleep", period=0.002)
+        server.cues[server.holder.pid] = CUE_NONE
+        before = queued_ns()
+        start = time.monotonic_ns()
+    seen = server.seen()
+    check_time(seen.begin_ns + seen.wall_ns - start, 0, 50e6 + queued_ns() - before, seen)
 
 
 def test_stopped_holder_changes_no_decision_on_another_lock(server):

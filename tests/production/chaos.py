@@ -16,7 +16,7 @@ from typing import Callable, Iterator
 from tests.bench.windows import machine, table
 from tests.harness import Cluster, children, default_build, scratch, spawn, stop, wait_until
 from tests.trace.breakpoints import has_breakpoints, has_hot_probe
-from tests.trace.tracer import PGSTALL
+from tests.trace.tracer import PGSTALL, UNGUARDED, default_environment
 
 from .resources import BpfObject, bpf_objects, loaded_objects
 
@@ -100,13 +100,11 @@ class Chaos:
     def round(self, phase: str) -> None:
         hot = "sampled" if phase == "window" else self.random.choice(["sampled", "exact", "off"])
         share = self.random.random()
-        environment = {name: value for name, value in os.environ.items()
-                       if name != "PGSTALL_MAX_OVERHEAD"}
         # Over its budget, it would open no window.
-        unguarded = ["--max-overhead", "off"] if phase == "window" else []
+        unguarded = UNGUARDED if phase == "window" else ()
         with open(self.errors, "wb") as errors:
             tracer = spawn([PGSTALL, "trace", "-p", self.cluster.pid, "--hot", hot, *unguarded],
-                           stdout=subprocess.DEVNULL, stderr=errors, env=environment)
+                           stdout=subprocess.DEVNULL, stderr=errors, env=default_environment())
         objects: set[BpfObject] = set()
         try:
             seconds = self._advance(tracer, phase)

@@ -12,7 +12,7 @@ from tests.blockers.scene import blockers, lock_in, pids, stop_process
 from tests.harness import run, scratch, wait_until
 from tests.trace.known_waits import CASES, KnownWaits
 from tests.trace.stage import Lock, Stage, task_state
-from tests.trace.tracer import (PGSTALL, Json, Trace, parse_report, row_for, rows_named,
+from tests.trace.tracer import (PGSTALL, UNGUARDED, Json, Trace, row_for, rows_named,
                                 table_named, total)
 
 # A lost exchange is staged by protecting one page, which a huge page does not allow.
@@ -80,10 +80,6 @@ def check_exact_trace(stage: Stage, meanwhile: Optional[Callable[[], object]] = 
     return trace.report
 
 
-def ended_reports(trace: Trace) -> list[Json]:
-    return [parse_report(line) for line in trace.output.split("\n")[:-1]]
-
-
 def check_sampled_trace(stage: Stage, meanwhile: Optional[Callable[[], object]] = None) -> None:
     """Windows see both hot functions. Their ratio, unlike either estimate, is free of timing."""
     script = scratch("script") / "script.sql"
@@ -95,12 +91,13 @@ def check_sampled_trace(stage: Stage, meanwhile: Optional[Callable[[], object]] 
                          if table["name"] == "known_waits shared"), "lookups")
         return acquires > 0 and 1.5 < lookups / acquires < 2.5
 
-    with Trace(stage, "-i", "250ms") as trace:
+    with Trace(stage, "-i", "250ms", *UNGUARDED) as trace:
         if meanwhile:
             meanwhile()
         with stage.pgbench("-n", "-M", "prepared", "-T", 86400, "-f", script) as load:
             wait_until(lambda: load.process.poll() is not None
-                       or any(map(has_the_ratio, ended_reports(trace))), "a window", period=0.05)
+                       or any(map(has_the_ratio, trace.reports_so_far())), "a window",
+                       period=0.05)
             assert load.process.poll() is None, stage.log()
 
 

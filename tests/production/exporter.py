@@ -6,7 +6,7 @@ import signal
 import urllib.request
 
 from tests.harness import scratch, spawn, stop, wait_until
-from tests.trace.tracer import PGSTALL
+from tests.trace.tracer import PGSTALL, default_environment
 
 _fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
@@ -18,7 +18,7 @@ class Exporter:
         self.log = scratch("serve") / "errors"
         with open(self.log, "wb") as errors:
             self.process = spawn([PGSTALL, "serve", "--listen", "127.0.0.1:0", *arguments],
-                                 stderr=errors)
+                                 stderr=errors, env=default_environment())
         [self._url] = wait_until(lambda: re.findall(r"serving (\S+)\n", self.log.read_text()),
                                  "the exporter")
 

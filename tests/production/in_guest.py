@@ -10,9 +10,9 @@ from pathlib import Path
 
 from tests.harness import default_build
 from tests.trace.known_waits import CASES, KnownWaits
-from tests.trace.tracer import Trace
+from tests.trace.tracer import UNGUARDED, Trace
 
-from .checks import check_blockers, check_exact_trace, ended_reports
+from .checks import check_blockers, check_exact_trace
 from .container import Container
 
 
@@ -29,8 +29,8 @@ def check_a_window_is_survived(container: Container) -> None:
     work = f"SELECT acquire({container.lock('lwlock')}, 2000), look_up('shared', 1)"
     os.sched_setaffinity(container.waiter.pid, [0])
     for _ in range(5):
-        with Trace(container, "-i", "250ms", preexec_fn=outrank_the_backend) as trace:
-            while len(reports := ended_reports(trace)) < 20 and trace.process.poll() is None:
+        with Trace(container, "-i", "250ms", *UNGUARDED, preexec_fn=outrank_the_backend) as trace:
+            while len(reports := trace.reports_so_far()) < 20 and trace.process.poll() is None:
                 container.waiter.query(work)
                 if any(report["overhead"]["cost_ns"]["hot_probes"] for report in reports):
                     return
@@ -41,7 +41,8 @@ def main() -> None:
     build = default_build()
     assert build, "there is no PostgreSQL to run"
     with Container(build, Path(sys.argv[1])) as container:
-        known = KnownWaits(container, repeats=1)
+        # Emulated, the probes cost far more than the guard allows.
+        known = KnownWaits(container, 1, *UNGUARDED)
         for case in CASES:
             known.check_counts(case, emulated=True)
         known.check_groups()

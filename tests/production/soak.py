@@ -115,7 +115,6 @@ def main() -> None:
     if os.geteuid() != 0 or not build or quarter < 8:
         sys.exit("this needs root, a PostgreSQL and at least 0.6 minutes: run `sudo make soak`")
 
-    os.environ.pop("PGSTALL_MAX_OVERHEAD", None)
     with (Stage(build, {"restart_after_crash": "on"}) as stage,
           Exporter("-D", stage.data_dir) as exporter):
         soak = Soak(stage, exporter)

@@ -7,7 +7,7 @@ import signal
 from tests.harness import stop
 from tests.trace.breakpoints import has_breakpoints
 from tests.trace.stage import Stage
-from tests.trace.tracer import Trace
+from tests.trace.tracer import UNGUARDED, Trace
 
 from .chaos import PHASES, Chaos, any_process, await_no_trace, unharmed_load
 from .checks import Rehearsal
@@ -25,7 +25,8 @@ def test_three_tracers_at_once(build, library):
     settings = {"shared_buffers": "128MB"}
     with Stage(build, settings, library) as stage, contextlib.ExitStack() as stack:
         with unharmed_load(stage):
-            traces = [Trace(stage, "--hot", hot) for hot in ("exact", "sampled", "exact")]
+            traces = [Trace(stage, "--hot", hot, *UNGUARDED)
+                      for hot in ("exact", "sampled", "exact")]
             for trace in traces:
                 stack.callback(stop, trace.process)
             victim = Trace(stage, "--hot", "exact")

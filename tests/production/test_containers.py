@@ -10,11 +10,10 @@ import pytest
 
 from tests.blockers.scene import blockers_text
 from tests.harness import TOP, run, wait_until
-from tests.trace.tracer import PGSTALL, Trace, refusal, row_for
+from tests.trace.tracer import PGSTALL, UNGUARDED, Trace, refusal, row_for
 from tests.who.support import Asker, dsn_of
 
-from .checks import (check_blockers, check_everything, check_exact_trace, check_sampled_trace,
-                     ended_reports, stalled)
+from .checks import (check_blockers, check_everything, check_exact_trace, check_sampled_trace, stalled)
 from .container import DATA_DIR, LIBRARIES, Container, inner_pid
 from .exporter import Exporter
 
@@ -72,10 +71,11 @@ def test_blockers_gives_both_pids(container):
 
 def test_trace_gives_both_pids(container):
     lock, holder, waiter = container.lock("lwlock"), container.holder.pid, container.waiter.pid
-    with Trace(container, format="text") as text, Trace(container, "-i", "100ms") as trace:
+    with (Trace(container, *UNGUARDED, format="text") as text,
+          Trace(container, "-i", "100ms", *UNGUARDED) as trace):
         with stalled(container, lock):
             container.start_waiting(lock)
-            [wait] = wait_until(lambda: [wait for report in ended_reports(trace)[-1:]
+            [wait] = wait_until(lambda: [wait for report in trace.reports_so_far()[-1:]
                                          for wait in report["open_waits"]], "an open wait")
         container.seen()
     server = trace.reports[0]["server"]
@@ -135,10 +135,10 @@ def test_layer_that_the_host_cannot_see(build, library):
     """It can be traced until the executable is copied up. Then silence would be a lie."""
     with Container(build, library, hidden_layer=True) as container:
         check_exact_trace(container)
-        with Trace(container, "-i", "100ms") as trace:
+        with Trace(container, "-i", "100ms", *UNGUARDED) as trace:
             container.upgrade()
             with container.load("select-only", 1):
                 wait_until(lambda: any(report["lost"]["hot_windows"]
-                                       for report in ended_reports(trace)), "a lost window")
+                                       for report in trace.reports_so_far()), "a lost window")
         assert "overlayfs has copied it" in refusal("trace", "-p", container.pid, status=1)
         check_blockers(container)

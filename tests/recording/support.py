@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Iterable, Sequence
 
 from tests.harness import BUILD, Cluster, run, scratch, spawn, stop, wait_until
-from tests.trace.tracer import PGSTALL, Json, parse_report
+from tests.trace.tracer import PGSTALL, Json, default_environment, parse_report
 
 FIXTURE = Path(__file__).parents[1] / "golden/recordings/workloads.jsonl"
 
@@ -54,7 +54,8 @@ class Recorder:
         self._errors = folder / "errors"
         with open(self._errors, "wb") as errors:
             self.process = spawn([*wrapper, PGSTALL, "record", "-p", cluster.pid, "-i", "100ms",
-                                  *arguments, "-o", self.path], stderr=errors)
+                                  *arguments, "-o", self.path], stderr=errors,
+                                 env=default_environment())
         wait_until(self._has_begun, "pgstall to attach", 300)
 
     def _has_begun(self) -> bool:

@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness import Cluster, run, scratch, wait_until
 from tests.trace.stage import Stage
-from tests.trace.tracer import PGSTALL, Trace, refusal, row_for
+from tests.trace.tracer import PGSTALL, UNGUARDED, Trace, refusal, row_for
 
 from .support import Recorder, intervals_of, lines_of, report, vital
 
@@ -23,7 +23,8 @@ def stage(build):
 
 def test_totals_equal_those_of_a_trace(stage):
     locks = [stage.lock("lwlock"), stage.lock("spinlock")]
-    with Trace(stage, "--hot", "off") as trace, Recorder(stage, "--hot", "off") as recorder:
+    with (Trace(stage, "--hot", "off") as trace,
+          Recorder(stage, "--hot", "off", *UNGUARDED) as recorder):
         # Each of the long waits is open at the end of an interval or two.
         seen = {lock: [stage.contend(lock, seconds) for seconds in (0.01, 0.25, 0.01)]
                 for lock in locks}

@@ -14,9 +14,10 @@ import pytest
 
 from tests.harness import BUILD, CACHE, TOP, Cluster, run, scratch, spawn, stop, wait_until
 from tests.trace.stage import Stage
-from tests.trace.tracer import Trace, refusal, rows_named
+from tests.trace.tracer import UNGUARDED, Trace, default_environment, refusal, rows_named
 
 PROMETHEUS = CACHE / "prometheus/usr/bin"
+ALERTS = TOP / "user/dist/monitoring/alerts.yml"
 pytestmark = pytest.mark.usefixtures("root")
 fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
@@ -33,7 +34,7 @@ class Exporter:
         self.log = scratch("serve") / "errors"
         with open(self.log, "w") as errors:
             self.process = spawn([BUILD / "pgstall", "serve", "--listen", "127.0.0.1:0",
-                                  *arguments], stderr=errors)
+                                  *arguments], stderr=errors, env=default_environment())
         self.port = int(wait_until(lambda: re.search(r"serving http://127.0.0.1:(\d+)/",
                                                      self.log.read_text()), "the exporter")[1])
 
@@ -68,7 +69,7 @@ def prometheus(exporter):
     folder = scratch("prometheus")
     (folder / "config.yml").write_text(json.dumps({
         "global": {"scrape_interval": "500ms", "scrape_timeout": "500ms"},
-        "rule_files": [str(TOP / "user/dist/monitoring/alerts.yml")],
+        "rule_files": [str(ALERTS)],
         "scrape_configs": [{"job_name": "pgstall",
                             "static_configs": [{"targets": [f"127.0.0.1:{exporter.port}"]}]}]}))
     with socket.socket() as probe:
@@ -92,10 +93,10 @@ def prometheus(exporter):
 
 
 def test_promtool_accepts_the_rules_and_they_fire(promtool):
-    assert "6 rules found" in run([promtool, "check", "rules", TOP / "user/dist/monitoring/alerts.yml"]).stdout
+    assert "6 rules found" in run([promtool, "check", "rules", ALERTS]).stdout
     lock = '{instance="db",kind="lwlock",name="%s"}'
     cases = scratch("rules") / "cases.yml"
-    cases.write_text(json.dumps({"rule_files": [str(TOP / "user/dist/monitoring/alerts.yml")], "tests": [{
+    cases.write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": [{
         "interval": "15s",
         "input_series": [{"series": series, "values": values} for series, values in {
             'pgstall_backend_cpu_seconds_total{instance="db"}': "0+60x60",
@@ -135,7 +136,8 @@ def test_prometheus_agrees_with_a_trace_and_fills_the_dashboard(build, promtool)
                    for panel in panels for target in panel["targets"]]
     with Cluster(build) as cluster:
         cluster.prepare("wal-write")
-        with Exporter("-p", cluster.pid) as exporter, prometheus(exporter) as query:
+        # Some panels show holders and hot sampling.
+        with Exporter("-p", cluster.pid, *UNGUARDED) as exporter, prometheus(exporter) as query:
             exporter.await_value("pgstall_attached", bool)
             with Trace(cluster, "--by", "class", "--hot", "off") as trace:
                 with cluster.load("wal-write", 16), cluster.load("wal-insert-spin", 4):

@@ -4,11 +4,12 @@
 import json
 import signal
 import subprocess
+import time
 from xml.etree import ElementTree
 
 import pytest
 
-from tests.harness import BUILD, SERVER_USER, Cluster, run, scratch, spawn, stop
+from tests.harness import BUILD, SERVER_USER, Cluster, run, scratch, spawn, stop, wait_until
 from tests.trace.stage import Stage
 from tests.trace.tracer import refusal
 
@@ -33,7 +34,11 @@ def test_a_collapsed_run_is_flagged_with_its_lock(build):
         try:
             next(line for line in process.stderr if "run 3 of 3 with 1 " in line)
             with stage.held(lock):
-                stage.sql("SELECT pg_sleep(1.5)")
+                wait_until(lambda: stage.waiter.value(
+                    "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'known_waits'"
+                ) == "4", "the next run's clients to wait")
+                # For longer than the run is meant to last.
+                time.sleep(1.3)
             output, errors = process.communicate(timeout=60)
         finally:
             stop(process)

@@ -12,7 +12,7 @@ import pytest
 
 from tests.harness import children, wait_until
 from tests.trace.stage import Stage, task_state
-from tests.trace.tracer import PGSTALL, refusal
+from tests.trace.tracer import PGSTALL, UNGUARDED, refusal
 
 from .terminal import PROMPT, Terminal
 
@@ -31,8 +31,8 @@ def terminal(root):
         yield opened
 
 
-def start_top(terminal, cluster, interval="200ms", hot="off"):
-    pid = terminal.start(PGSTALL, "top", "-p", cluster.pid, "-i", interval, "--hot", hot)
+def start_top(terminal, cluster, interval="200ms", hot="off", options=()):
+    pid = terminal.start(PGSTALL, "top", "-p", cluster.pid, "-i", interval, "--hot", hot, *options)
     terminal.await_text("of PostgreSQL")
     return pid
 
@@ -90,7 +90,7 @@ def test_sorting_grouping_and_detail(stage, terminal):
         return len(found) == 3 and found[0][0] == slow_name and dict(found)[often_name] > max(
             waits for name, waits in found if name != often_name)
 
-    start_top(terminal, stage, "500ms")
+    start_top(terminal, stage, "500ms", options=UNGUARDED)
     with repeating(contend):
         first = pause_when(terminal, is_typical)
     assert re.search(r"^Time: CPU \S+%", first, re.MULTILINE) and "=evil?[2J?" in first

@@ -5,16 +5,18 @@ Run as `python3 -m tests.trace.known_waits [known_waits.so]`, it checks counts a
 suits an emulated guest, which needs neither pytest nor a compiler.
 """
 
+import statistics
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Iterable, Optional
 
 from tests.harness import default_build
 
 from .stage import SLEEP_NEVER, SLEEP_SOMETIMES, SLEEP_SOON, Lock, Seen, Stage
-from .tracer import Json, Trace, row_for, rows_named
+from .timing import check_time, stolen_ticks
+from .tracer import UNGUARDED, Json, Trace, row_for, rows_named
 
 SECONDS = 0.012
 
@@ -80,16 +82,19 @@ class KnownWaits:
     # Such a server's loop leaves the waiter no count of its last spins to read.
     spins_in_register = False
 
-    def __init__(self, stage: Stage, repeats: int, *options: str):
-        self.waits: dict[str, list[tuple[Lock, Seen]]] = {case: [] for case in CASES}
+    def __init__(self, stage: Stage, repeats: int, *options: str, cases: Iterable[str] = CASES):
+        self.waits: dict[str, list[tuple[Lock, Seen]]] = {case: [] for case in cases}
+        self.stolen_ticks = dict.fromkeys(self.waits, 0)
         proc_array_event = f"Proc{'a' if stage.build.major >= 17 else 'A'}rrayGroupUpdate"
         self.major, self.holder = stage.build.major, stage.holder.pid
-        staged = [(case, stage.lock(kind), how)
-                  for case, (kind, how, _) in list(CASES.items()) * repeats]
+        staged = [(case, stage.lock(CASES[case][0]), CASES[case][1])
+                  for case in list(self.waits) * repeats]
         self.free = [stage.lock("spinlock") for _ in GARBAGE]
         with Trace(stage, *options) as trace:
             for case, lock, how in staged:
+                before = stolen_ticks()
                 self.waits[case].append((lock, stage.contend(lock, SECONDS, **how)))
+                self.stolen_ticks[case] += stolen_ticks() - before
             for lock, garbage in zip(self.free, GARBAGE):
                 assert stage.waiter.value(f"SELECT take_free({lock}, {garbage})") == "0"
             self.groups = [
@@ -140,6 +145,18 @@ class KnownWaits:
                 # A sleep that is over before the kernel gets to it is no context switch.
                 assert row["sleeps"] >= 1 and abs(row["sleeps"] - seen.switches) <= 2, context
 
+    def check_times(self, case: str) -> None:
+        """The median wait must be within 5% of the waiter's clocks, in all and off a CPU."""
+        rows = self.rows(case)
+        for _, seen, row in rows:
+            assert seen.wall_ns >= 10e6 and row["max_ns"] == row["wait_ns"] <= seen.wall_ns, rows
+        # Each error is beyond the 5% that its own wait allows.
+        short = [seen.wall_ns - row["wait_ns"] - 0.05 * seen.wall_ns for _, seen, row in rows]
+        off_cpu = [abs(row["sleep_ns"] - (seen.wall_ns - seen.cpu_ns)) - 0.05 * seen.wall_ns
+                   for _, seen, row in rows]
+        for what, errors in ("length", short), ("time off a CPU", off_cpu):
+            check_time(max(statistics.median(errors), 0), 0, 0, (f"error in {what}", case, rows))
+
     def check_free_spinlocks(self) -> None:
         for lock in self.free:
             row = row_for(self.report, lock)
@@ -164,7 +181,8 @@ def main() -> None:
     build = default_build()
     assert build, "there is no PostgreSQL to run"
     with Stage(build, library=Path(sys.argv[1]) if sys.argv[1:] else None) as stage:
-        known = KnownWaits(stage, repeats=1)
+        # Emulated, the probes cost far more than the guard allows.
+        known = KnownWaits(stage, 1, *UNGUARDED)
     for case in CASES:
         known.check_counts(case, emulated=True)
     known.check_free_spinlocks()

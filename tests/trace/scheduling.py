@@ -13,9 +13,11 @@ import pytest
 
 from tests.harness import spawn, stop, wait_until
 
-from .stage import Stage, cpu_ns, task_state
+from .stage import Lock, Seen, Stage, cpu_ns, task_state
+from .timing import check_time
 
 CPUS = sorted(os.sched_getaffinity(0))
+QUOTA_NS = 1_000_000
 
 
 @contextlib.contextmanager
@@ -45,11 +47,44 @@ def favoured(pid: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def prompt(pid: int) -> Iterator[None]:
+    """It never queues for a CPU, even behind favoured(). Only for a process that mostly sleeps."""
+    try:
+        os.sched_setscheduler(pid, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(2))
+    except PermissionError:
+        pytest.skip("this host or cgroup allows no real-time scheduling")
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setscheduler(pid, os.SCHED_OTHER, os.sched_param(0))
+
+
+@contextlib.contextmanager
 def starved(stage: Stage, pid: int) -> Iterator[None]:
     """Its only CPU goes to a backend that holds another spinlock, and must not get the blame."""
     with stage.session() as hog, pinned(pid):
         with stage.held(stage.lock("spinlock"), "running", holder=hog), favoured(hog.pid):
             yield
+
+
+def starve_on_waking(stage: Stage, lock: Lock) -> tuple[Seen, int]:
+    """A wait for an LWLock, and for how long at least the waiter, once woken, was denied a CPU."""
+    with contextlib.ExitStack() as starving:
+        with stage.held(lock):
+            stage.start_waiting(lock)
+            starving.enter_context(starved(stage, stage.waiter.pid))
+            time.sleep(0.05)
+        start = time.monotonic_ns()
+        time.sleep(0.1)
+        starved_ns = time.monotonic_ns() - start
+    return stage.seen(), starved_ns
+
+
+def check_starvation(queued_ns: int, seen: Seen, starved_ns: int) -> None:
+    """The kernel lends an ordinary task a CPU now and then, which can cut its starvation short."""
+    assert seen.runqueue_ns > 0, seen
+    check_time(queued_ns, 0.95 * min(starved_ns, seen.runqueue_ns), 1.05 * seen.runqueue_ns, seen)
 
 
 @contextlib.contextmanager
@@ -81,6 +116,9 @@ def throttled(pid: int) -> Iterator[None]:
         time.sleep(0.03)
         return cpu_ns(pid) == before
 
+    def has_throttled() -> bool:
+        return "\nnr_throttled 0\n" not in (group / "cpu.stat").read_text()
+
     parent, settings, home = _cpu_cgroup(pid)
     group = parent / f"pgstall-test-{os.getpid()}"
     with contextlib.ExitStack() as undo:
@@ -91,8 +129,11 @@ def throttled(pid: int) -> Iterator[None]:
                 (group / name).write_text(value)
         except OSError as error:
             pytest.skip(f"cannot make a cgroup with a CPU quota: {error}")
+        spent = cpu_ns(pid) + QUOTA_NS
         (group / "cgroup.procs").write_text(str(pid))
         undo.callback((home / "cgroup.procs").write_text, str(pid))
+        # On a busy machine it can also stall for want of a CPU, with its quota unspent.
+        wait_until(lambda: cpu_ns(pid) >= spent or has_throttled(), "the quota to be spent")
         wait_until(has_stalled, "the quota to run out")
         yield
 

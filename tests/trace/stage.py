@@ -63,7 +63,10 @@ class Lock:
 
 @dataclass(frozen=True)
 class Seen:
-    """A wait as the waiter measured it. `spins`, `sleeps` and `line` are for spinlocks."""
+    """A wait as the waiter measured it. `spins`, `sleeps` and `line` are for spinlocks.
+
+    `begin_ns` is on the clock of time.monotonic_ns().
+    """
 
     waited: int
     spins: int
@@ -74,6 +77,8 @@ class Seen:
     tsc: int
     faults: int
     switches: int
+    runqueue_ns: int
+    begin_ns: int
 
 
 def task_state(pid: int) -> str:
@@ -82,6 +87,28 @@ def task_state(pid: int) -> str:
 
 def cpu_ns(pid: int) -> int:
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
+
+
+def runqueue_ns(pid: int) -> int:
+    """A stay on the run queue is added only when it ends."""
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1])
+
+
+def sleeps_so_far(pid: int) -> int:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0])
+
+
+def await_state(pid: int, state: str) -> None:
+    wait_until(lambda: task_state(pid) == state, f"state {state} of pid {pid}", period=0.0005)
+
+
+def await_next_sleep(pid: int, number: Optional[int] = None) -> None:
+    """Returns once the process has begun another sleep. The signal `number` ends this one."""
+    before = sleeps_so_far(pid)
+    if number:
+        os.kill(pid, number)
+    wait_until(lambda: sleeps_so_far(pid) > before, f"pid {pid} to sleep again", period=0.0005)
 
 
 class Stage(Cluster):
@@ -192,6 +219,7 @@ class Stage(Cluster):
             time.sleep(seconds)
         if is_robbed:
             self.await_cue(waiter, CUE_ROBBED)
+            await_state(waiter.pid, "S")
             time.sleep(seconds)
             self.holder.query(f"SELECT unlock({lock})")
         return self.seen(waiter)

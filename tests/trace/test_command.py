@@ -12,8 +12,9 @@ import pytest
 from tests.harness import TOP, Build, Cluster, children, publish, run, stop, wait_until
 
 from .breakpoints import has_breakpoints
-from .noise import expect, noisy
+from .scheduling import prompt
 from .stage import Stage
+from .timing import check_time, repeats_if_stolen
 from .tracer import PGSTALL, Trace, refusal, row_for
 
 WITHOUT_BTF = ["unshare", "--mount", "sh", "-c",
@@ -86,19 +87,23 @@ def test_server_by_child_or_directory(stage, option):
 
 @pytest.mark.parametrize("duration, seconds", [("1", 1), ("0.5s", 0.5), ("500ms", 0.5),
                                                ("0.01m", 0.6)])
-@noisy
+@repeats_if_stolen
 def test_durations_read_as_people_type_them(stage, duration, seconds):
     trace = Trace(stage, "-d", duration)
-    trace.finish(None)
-    expect(seconds - 0.01 <= trace.report["seconds"] <= seconds + 0.1, trace.report["seconds"])
+    with prompt(trace.process.pid):
+        trace.finish(None)
+    check_time(1e9 * trace.report["seconds"], 1e9 * (seconds - 0.01), 1e9 * (seconds + 0.1),
+               duration)
 
 
-@noisy
+@repeats_if_stolen
 def test_intervals_tile_the_duration(stage):
     trace = Trace(stage, "-d", "1s", "-i", "300ms")
-    trace.finish(None)
-    lengths = [report["seconds"] for report in trace.reports]
-    expect(lengths == pytest.approx([0.3, 0.3, 0.3, 0.1], abs=0.05), lengths)
+    with prompt(trace.process.pid):
+        trace.finish(None)
+    lengths = [1e9 * report["seconds"] for report in trace.reports]
+    for length, expected in zip(lengths, [300e6, 300e6, 300e6, 100e6], strict=True):
+        check_time(length, expected - 50e6, expected + 50e6, lengths)
 
 
 def bpf_objects(pid):

@@ -1,44 +1,69 @@
 # SPDX-License-Identifier: MIT
 """Perf counters, through events that every host has and whose true counts the waiter knows."""
 
+import contextlib
 import itertools
 import os
 import signal
-import time
 from pathlib import Path
 
 import pytest
 
-from .noise import expect, expect_near, noisy
-from .scheduling import CPUS
-from .stage import SLEEP_SOMETIMES
+from tests.harness import wait_until
+
+from .scheduling import CPUS, favoured, pinned, prompt, stopped
+from .stage import SLEEP_SOMETIMES, await_next_sleep, cpu_ns
+from .timing import check_time_near, repeats_if_stolen
 from .tracer import Trace, row_for, table_named
+
+MOVES = 6
+
+
+@contextlib.contextmanager
+def behind_a_hog(stage):
+    """The waiter shares a CPU with a backend that burns cycles. Yields a way to move them both.
+
+    Some kernels run no hook for a switch away from certain tasks. A wait that follows one has no
+    count, and adds to lost.counter_reads. Here the waiter only ever takes its CPU from the hog.
+    """
+    def await_hog():
+        before = cpu_ns(hog.pid)
+        wait_until(lambda: cpu_ns(hog.pid) > before, "the hog to have its CPU", period=0.0005)
+
+    def move(cpu):
+        with stopped(stage.waiter.pid):
+            for pid in hog.pid, stage.waiter.pid:
+                os.sched_setaffinity(pid, {cpu})
+            await_hog()
+
+    with stage.session() as hog, stage.held(stage.lock("spinlock"), "running", holder=hog):
+        with favoured(hog.pid), pinned(stage.waiter.pid), prompt(stage.waiter.pid):
+            await_hog()
+            yield move
 
 
 def restless_wait(stage, lock, signals=False):
-    """The waiter spins, sleeps and is moved from CPU to CPU, while the holder burns cycles too."""
+    """The waiter spins, sleeps and is moved from CPU to CPU. A signal makes it take page faults."""
     def harry():
-        for cpu in itertools.islice(itertools.cycle(CPUS), 10):
-            os.sched_setaffinity(stage.waiter.pid, {cpu})
-            if signals:
-                os.kill(stage.waiter.pid, signal.SIGRTMIN)
-            time.sleep(0.01)
-        os.sched_setaffinity(stage.waiter.pid, CPUS)
+        for cpu in itertools.islice(itertools.cycle(CPUS), MOVES):
+            move(cpu)
+            if signals or lock.kind == "spinlock":
+                await_next_sleep(stage.waiter.pid, signal.SIGRTMIN if signals else None)
 
-    return stage.contend(lock, manner="running", meanwhile=harry, spins_per_delay=SLEEP_SOMETIMES)
-
-
-def expect_every_count(report):
-    """A kernel that hides a context switch leaves that wait without a count, and it says so."""
-    expect(report["lost"]["counter_reads"] == 0, report["lost"])
+    with behind_a_hog(stage) as move:
+        return stage.contend(lock, meanwhile=harry, spins_per_delay=SLEEP_SOMETIMES)
 
 
-def tsc_on_cpu(seen):
-    return seen.tsc * seen.cpu_ns / seen.wall_ns
+def assert_every_count(report):
+    assert report["lost"]["counter_reads"] == 0, report["lost"]
+
+
+def tsc_to_ns(count, seen):
+    return count * seen.wall_ns / seen.tsc
 
 
 @pytest.mark.parametrize("event", ["task-clock", "msr/tsc/"])
-@noisy
+@repeats_if_stolen
 def test_clock_events_count_only_the_waiters_time_on_a_cpu(stage, event):
     if event == "msr/tsc/" and not Path("/sys/bus/event_source/devices/msr/events/tsc").exists():
         pytest.skip("this host has no msr/tsc/ event")
@@ -47,17 +72,17 @@ def test_clock_events_count_only_the_waiters_time_on_a_cpu(stage, event):
         seen = restless_wait(stage, lock)
     report, row = trace.report, row_for(trace.report, lock)
     assert report["counters"]["event"]["name"] == event
-    expect_every_count(report)
+    assert_every_count(report)
     if event == "msr/tsc/":
         assert not report["counters"]["event"]["user_only"]
-    expect(seen.sleeps >= 3 and seen.cpu_ns < 0.8 * seen.wall_ns, seen)
-    expect_near(row["event_count"], seen.cpu_ns if event == "task-clock" else tsc_on_cpu(seen),
-                0.1, (seen, row))
+    assert seen.sleeps >= 3 and seen.cpu_ns < 0.8 * seen.wall_ns, seen
+    count = row["event_count"]
+    check_time_near(count if event == "task-clock" else tsc_to_ns(count, seen), seen.cpu_ns, 0.1,
+                    (seen, row))
     if report["cycle_source"] == "tsc":
-        expect_near(row["cycles"], tsc_on_cpu(seen), 0.1, (seen, row))
+        check_time_near(tsc_to_ns(row["cycles"], seen), seen.cpu_ns, 0.1, (seen, row))
 
 
-@noisy
 def test_page_faults_are_the_waiters_own(stage):
     locks = [stage.lock(kind) for kind in ("spinlock", "lwlock")]
     with (stage.session() as bystander,
@@ -67,44 +92,45 @@ def test_page_faults_are_the_waiters_own(stage):
             bystander.send("SELECT look_up('slow', 2000)")
             waits.append(restless_wait(stage, lock, signals=True))
             bystander.receive()
-    expect_every_count(trace.report)
+    assert_every_count(trace.report)
     for lock, seen in zip(locks, waits):
         assert seen.faults >= 1000
-        expect_near(row_for(trace.report, lock)["event_count"], seen.faults, 0.02, seen)
+        assert row_for(trace.report, lock)["event_count"] == pytest.approx(seen.faults, rel=0.02)
 
 
-@noisy
 def test_events_in_hash_lookups(stage):
     with Trace(stage, "--hot", "exact", "--event", "page-faults") as trace:
-        stage.waiter.query("SELECT look_up('slow', 1000), look_up('shared', 1000)")
-    expect_near(table_named(trace.report, "known_waits slow")["event_count"], 1000, 0.02, "slow")
+        with behind_a_hog(stage):
+            stage.waiter.query("SELECT look_up('slow', 1000), look_up('shared', 1000)")
+    slow = table_named(trace.report, "known_waits slow")
+    assert slow["event_count"] == pytest.approx(1000, rel=0.02)
     assert table_named(trace.report, "known_waits shared")["event_count"] <= 5
 
 
-@noisy
+@repeats_if_stolen
 def test_stalled_cycles_and_cycles_from_counters(stage):
     """Software events stand in for the PMU's."""
     lock = stage.lock("spinlock")
     with Trace(stage, "--hot", "exact", "--cycle-event", "task-clock",
                "--stall-event", "page-faults") as trace:
         seen = restless_wait(stage, lock, signals=True)
-        slow_ns = int(stage.waiter.value("SELECT look_up('slow', 1000)"))
+        with behind_a_hog(stage):
+            slow_ns = int(stage.waiter.value("SELECT look_up('slow', 1000)"))
     row, table = row_for(trace.report, lock), table_named(trace.report, "known_waits slow")
     assert (trace.report["cycle_source"], row["event_count"]) == ("pmu", None)
-    expect_every_count(trace.report)
-    expect_near(row["stalled_cycles"], seen.faults, 0.02, row)
-    expect_near(row["cycles"], seen.cpu_ns, 0.1, row)
-    expect_near(table["stalled_cycles"], 1000, 0.02, table)
-    expect_near(table["cycles"], slow_ns, 0.1, table)
+    assert_every_count(trace.report)
+    assert row["stalled_cycles"] == pytest.approx(seen.faults, rel=0.02)
+    check_time_near(row["cycles"], seen.cpu_ns, 0.1, row)
+    assert table["stalled_cycles"] == pytest.approx(1000, rel=0.02)
+    check_time_near(table["cycles"], slow_ns, 0.1, table)
 
 
-@noisy
 def test_stalled_cycles_are_measured_or_null_with_a_reason(stage):
     lock = stage.lock("spinlock")
     with Trace(stage) as trace:
         restless_wait(stage, lock)
     report, row = trace.report, row_for(trace.report, lock)
-    expect_every_count(report)
+    assert_every_count(report)
     assert row["cycles"] > 0 and row["event_count"] is None
     if report["counters"]["stalled_cycles"]:
         assert row["stalled_cycles"] is not None

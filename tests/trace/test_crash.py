@@ -8,7 +8,7 @@ from tests.harness import children, wait_until
 from tests.recording.support import Recorder, intervals_of, report
 
 from .stage import Stage
-from .tracer import Trace, row_for
+from .tracer import UNGUARDED, Trace, row_for
 
 
 def backends_in(each):
@@ -19,7 +19,8 @@ def test_trace_and_record_follow_a_crash_restart(build):
     with Stage(build, {"restart_after_crash": "on"}) as stage:
         before, leaked, after = (stage.lock("lwlock") for _ in range(3))
         spinlock = stage.lock("spinlock")
-        with Trace(stage, "-i", "250ms") as trace, Recorder(stage, "-i", "250ms") as recorder:
+        with (Trace(stage, "-i", "250ms") as trace,
+              Recorder(stage, "-i", "250ms", *UNGUARDED) as recorder):
             stage.contend(before)
             stage.holder.send(f"SELECT hold({leaked}, 'sleeping')")
             wait_until(lambda: stage.cues[stage.holder.pid], "the lock to be held")
@@ -37,8 +38,7 @@ def test_trace_and_record_follow_a_crash_restart(build):
             stage.contend(after)
             seen = stage.contend(spinlock, manner="slumbering")
             wait_until(lambda: "restarted after a crash" in trace.errors, "the warning")
-            enough = trace.output.count("\n") + 5
-            wait_until(lambda: trace.output.count("\n") > enough, "more reports")
+            trace.await_reports(6)
 
     assert sum(each["server"]["crash_restarts"] for each in trace.reports) == 1
     # The new checkpointer and its like are not backends.

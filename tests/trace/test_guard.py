@@ -1,11 +1,9 @@
 # SPDX-License-Identifier: MIT
 """The overhead guard: the cost that it reports, what it drops, and what it takes back."""
 
+import contextlib
 import json
-import os
 import re
-import time
-from pathlib import Path
 
 import pytest
 
@@ -13,15 +11,14 @@ from tests.harness import BUILD, run, wait_until
 from tests.recording.support import Recorder, report
 
 from .breakpoints import is_hash_search_probed
-from .noise import expect, expect_near, noisy
-from .scheduling import starved, stopped
+from .scheduling import check_starvation, starve_on_waking, stopped
 from .stage import SLEEP_NEVER, cpu_ns
-from .tracer import Trace, refusal, row_for, rows_at_site, total
+from .timing import check_time, repeats_if_stolen
+from .tracer import Trace, default_environment, refusal, row_for, rows_at_site, total
 
 # Far more than tracing an idle server costs, and far less than a backend that only hits probes.
 BUDGET = "10"
 CALLS = 20000
-UNSET = {name: value for name, value in os.environ.items() if name != "PGSTALL_MAX_OVERHEAD"}
 
 
 def storm_until(stage, condition, sql=f"SELECT spin_on_crowd(1, {CALLS})"):
@@ -35,27 +32,25 @@ def levels(trace):
     return [json.loads(line)["overhead"]["level"] for line in trace.output.split("\n")[:-1]]
 
 
-def runqueue_ns(pid):
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1])
-
-
 def rows_for(trace, lock):
     return [row for each in trace.reports for row in each["locks"]
             if row["address"] == hex(lock.address) and row["waits"]]
 
 
-@noisy
 def test_drops_sampling_then_detail_and_recovers(stage):
     unexamined, examined, spinlock = (stage.lock(kind) for kind in ("lwlock", "lwlock", "spinlock"))
     absent = stage.session()
     with Trace(stage, "-i", "250ms", "--max-overhead", BUDGET) as trace:
-        calls = storm_until(stage, lambda: "nothing is left" in trace.errors)
-        with stage.held(unexamined):
-            stage.start_waiting(unexamined)
-        stage.seen()
-        # This holder leaves its CPU while nobody is looking, and stays away.
-        with stage.held(spinlock, "slumbering", absent), stopped(absent.pid):
-            expect("recovered" not in trace.errors, "the holder was staged too late")
+        calls = storm_until(stage, lambda: "nothing is left" in trace.errors
+                            and levels(trace).count("no_detail") >= 4)
+        with contextlib.ExitStack() as staying:
+            # The probes work on, but a guard that is stopped cannot recover too soon.
+            with stopped(trace.process.pid):
+                assert "recovered" not in trace.errors
+                stage.contend(unexamined, 0)
+                # This holder leaves its CPU while nobody is looking, and stays away.
+                staying.enter_context(stage.held(spinlock, "slumbering", absent))
+                staying.enter_context(stopped(absent.pid))
             wait_until(lambda: "recovered hot sampling" in trace.errors, "recovery")
             stage.start_waiting(spinlock, spins_per_delay=SLEEP_NEVER)
         stage.seen()
@@ -78,16 +73,16 @@ def test_drops_sampling_then_detail_and_recovers(stage):
 
     lean = [each for each in trace.reports
             if each["overhead"]["detail_off_ns"] >= 0.9999e9 * each["seconds"]][2:]
-    expect(lean, trace.errors)
+    assert lean, trace.errors
     for each in lean:
         # A window that was open at the drop runs to its end.
-        expect(not each["hot_windows"] and not each["overhead"]["cost_ns"]["hot_probes"], each)
+        assert not each["hot_windows"] and not each["overhead"]["cost_ns"]["hot_probes"], each
         assert sum("overhead guard" in lack["reason"] for lack in each["unavailable"]) == 2
 
 
 def test_exact_is_guarded_only_on_request(stage):
     look_up = "SELECT look_up('local', 20000)"
-    with Trace(stage, "--hot", "exact", "-i", "100ms", env=UNSET) as trace:
+    with Trace(stage, "--hot", "exact", "-i", "100ms") as trace:
         storm_until(stage, lambda: len(levels(trace)) > 4, look_up)
     assert set(levels(trace)) == {"full"} and trace.reports[1]["overhead"]["budget"] is None
     assert max(each["overhead"]["share"] for each in trace.reports) > 0.02
@@ -101,7 +96,6 @@ def test_exact_is_guarded_only_on_request(stage):
     assert "counts are lower bounds" in text and "(hot_windows)" in text
 
 
-@noisy
 def test_a_recording_keeps_the_cost_and_the_gaps(stage):
     lock = stage.lock("lwlock")
     with Recorder(stage, "--hot", "off", "--max-overhead", BUDGET) as recorder:
@@ -109,37 +103,31 @@ def test_a_recording_keeps_the_cost_and_the_gaps(stage):
         # The waiter's next wait has this one counted.
         stage.contend(stage.lock("lwlock"))
         storm_until(stage, lambda: '"no_detail"' in recorder.path.read_text())
-        later = stage.contend(lock, 0.05)
+        with stopped(recorder.process.pid):
+            later = stage.contend(lock, 0.05)
     whole = report(recorder.path)
     overhead = whole["overhead"]
     assert overhead["budget"] == 0.1 and overhead["detail_off_ns"] and not overhead["hot_off_ns"]
     assert overhead["share"] == pytest.approx(
         sum(overhead["cost_ns"].values()) / overhead["base_ns"], abs=1e-6)
-    expect(0 < row_for(whole, lock)["unexamined_ns"] <= later.wall_ns, "it recovered too soon")
+    assert 0 < row_for(whole, lock)["unexamined_ns"] <= later.wall_ns
     text = " ".join(run([BUILD / "pgstall", "report", recorder.path]).stdout.split())
     assert re.search(r"holders be sought for \d+% of this wait .*% of that part, the holder", text)
     assert "(budget 10%)" in text
 
 
-@noisy
+@repeats_if_stolen
 def test_without_detail_a_woken_waiter_that_lacks_a_cpu_still_shows(stage):
     lock = stage.lock("lwlock")
     with Trace(stage, "--hot", "off", "--max-overhead", "0.001") as trace:
         wait_until(lambda: "dropped detail" in trace.errors, "the guard")
-        with stage.held(lock):
-            stage.start_waiting(lock)
-            time.sleep(0.1)
-            before = runqueue_ns(stage.waiter.pid)
-            with starved(stage, stage.waiter.pid):
-                stage.let_go(stage.holder)
-                time.sleep(0.1)
-        stage.seen()
-        queued = runqueue_ns(stage.waiter.pid) - before
-    expect(queued > 20e6, queued)
-    expect_near(row_for(trace.report, lock)["runqueue_ns"], queued, 0.2, trace.report["locks"])
+        seen, starved_ns = starve_on_waking(stage, lock)
+    row = row_for(trace.report, lock)
+    assert row["unexamined_ns"], row
+    check_starvation(row["runqueue_ns"], seen, starved_ns)
 
 
-@noisy
+@repeats_if_stolen
 def test_the_reported_cost_is_what_the_backend_paid(stage):
     def cpu_of_calls():
         before = cpu_ns(stage.holder.pid)
@@ -150,13 +138,13 @@ def test_the_reported_cost_is_what_the_backend_paid(stage):
     with Trace(stage, "--hot", "off", "--max-overhead", "off") as trace:
         paid = cpu_of_calls() - untraced
     reported = trace.report["overhead"]["cost_ns"]["wait_probes"]
-    expect(0.6 < reported / paid < 2, (reported, paid))
+    check_time(reported, 0.6 * paid, 2 * paid, trace.report["overhead"])
 
 
 @pytest.mark.parametrize("variable, arguments, budget", [
     (None, [], 0.02), ("5", [], 0.05), ("5", ["--max-overhead", "0.5%"], 0.005)])
 def test_where_the_budget_comes_from(stage, variable, arguments, budget):
-    env = UNSET | ({"PGSTALL_MAX_OVERHEAD": variable} if variable else {})
+    env = default_environment() | ({"PGSTALL_MAX_OVERHEAD": variable} if variable else {})
     with Trace(stage, "--hot", "off", *arguments, env=env) as trace:
         pass
     assert trace.report["overhead"]["budget"] == budget
@@ -167,4 +155,4 @@ def test_a_bad_budget_is_refused(value):
     assert "such as 5" in refusal("trace", "--max-overhead", value)
     if value:
         assert "PGSTALL_MAX_OVERHEAD" in refusal(
-            "trace", env=UNSET | {"PGSTALL_MAX_OVERHEAD": value})
+            "trace", env=default_environment() | {"PGSTALL_MAX_OVERHEAD": value})

@@ -4,15 +4,29 @@
 import contextlib
 import re
 import time
+from dataclasses import dataclass
 
 import pytest
 
-from .noise import expect, expect_near, noisy
-from .scheduling import CPUS, favoured, starved, stopped, throttled
-from .stage import CUE_HOLDING, SLEEP_NEVER, SLEEP_SOON, Stage
-from .tracer import Trace, is_for, row_for, rows_at_site, rows_named, total
+from tests.harness import wait_until
 
-SECONDS = 0.15
+from .scheduling import (CPUS, check_starvation, favoured, jostled, prompt, starve_on_waking,
+                         starved, stopped, throttled)
+from .stage import (CUE_HOLDING, SLEEP_NEVER, SLEEP_SOON, Seen, Stage, await_next_sleep,
+                    cpu_ns, runqueue_ns, task_state)
+from .timing import check_length, repeats_if_stolen
+from .tracer import UNGUARDED, Trace, is_for, row_for, rows_at_site, rows_named, total
+
+SECONDS = 0.1
+
+
+@contextlib.contextmanager
+def blocked(stage, pid):
+    """Whenever it wakes, it has a CPU at once, and so is never preempted."""
+    with prompt(pid):
+        wait_until(lambda: task_state(pid) in "SD", "the holder to block", period=0.0005)
+        yield
+
 
 # The holder's manner, what is done to it once it has the lock, and the state to be reported.
 SITUATIONS = {
@@ -20,25 +34,74 @@ SITUATIONS = {
     "preempted": ("running", starved, "preempted"),
     "throttled": ("running", lambda stage, pid: throttled(pid), "throttled"),
     "stopped": ("running", lambda stage, pid: stopped(pid), "stopped"),
-    "faulting": ("faulting", lambda stage, pid: contextlib.nullcontext(), "faulting"),
-    "sleeping": ("slumbering", lambda stage, pid: contextlib.nullcontext(), "sleeping"),
+    "faulting": ("faulting", blocked, "faulting"),
+    "sleeping": ("slumbering", blocked, "sleeping"),
     "preempted-in-call": ("calling", starved, "preempted"),
     "stopped-in-call": ("calling", lambda stage, pid: stopped(pid), "stopped"),
 }
 
 
-def wait_in(stage, lock, situation, **waiting):
-    manner, treatment, _ = SITUATIONS[situation]
-    with stage.held(lock, manner), treatment(stage, stage.holder.pid):
-        stage.start_waiting(lock, **waiting)
-        time.sleep(SECONDS)
-        stage.let_go(stage.holder)
-    return stage.seen()
+@dataclass(frozen=True)
+class Staged:
+    """For at least `sure_ns` of the wait, the holder was in `state` and the waiter could tell.
+
+    For at most `unsure_ns` more, the lock was held in whatever state.
+    """
+
+    seen: Seen
+    state: str
+    sure_ns: int
+    unsure_ns: int
+
+
+def wait_in(stage, lock, situation, spins_per_delay=SLEEP_SOON):
+    manner, treatment, state = SITUATIONS[situation]
+    holder, waiter = stage.holder.pid, stage.waiter.pid
+    spins = spins_per_delay == SLEEP_NEVER
+    is_inferred = state == "running" and lock.kind == "spinlock"
+    # The holder's own account of the time that it spent in another state.
+    astray_ns = runqueue_ns if state == "running" else cpu_ns
+    with contextlib.ExitStack() as priorities:
+        if not spins:
+            priorities.enter_context(prompt(waiter))
+        with stage.held(lock, manner), treatment(stage, holder):
+            before = astray_ns(holder)
+            stage.start_waiting(lock, spins_per_delay=spins_per_delay)
+            time.sleep(SECONDS)
+            until = time.monotonic_ns()
+            if is_inferred and not spins:
+                # Only by spinning in vain after a sleep does a waiter show that the lock was held.
+                await_next_sleep(waiter)
+            astray = astray_ns(holder) - before
+            stage.let_go(stage.holder)
+            # A holder that loses its CPU between the release and the wake-up is forgotten.
+            if state in ("preempted", "stopped"):
+                priorities.enter_context(prompt(holder))
+        released = time.monotonic_ns()
+        seen = stage.seen()
+    sure_ns = until - seen.begin_ns - astray - (seen.runqueue_ns if is_inferred else 0)
+    return Staged(seen, state, sure_ns, released - seen.begin_ns - sure_ns)
+
+
+def blamed_ns(row, **wanted):
+    return total((holder for holder in row["holders"] if wanted.items() <= holder.items()),
+                 "wait_ns")
+
+
+def assert_blamed(row, staged, pid):
+    context = staged, row["holders"]
+    assert blamed_ns(row, state=staged.state, pid=pid) >= 0.9 * staged.sure_ns > 0, context
+    otherwise_ns = (blamed_ns(row) - blamed_ns(row, state=staged.state)
+                    - blamed_ns(row, state="unknown"))
+    assert otherwise_ns <= 0.1 * staged.sure_ns + staged.unsure_ns, context
 
 
 def share(row, **wanted):
-    return total((holder for holder in row["holders"] if wanted.items() <= holder.items()),
-                 "wait_ns") / row["wait_ns"]
+    return blamed_ns(row, **wanted) / row["wait_ns"]
+
+
+def assert_not_running_before(row, seen, continued):
+    assert blamed_ns(row, state="running") <= seen.begin_ns + seen.wall_ns - continued, (seen, row)
 
 
 def named_pids(row):
@@ -46,49 +109,40 @@ def named_pids(row):
 
 
 @pytest.mark.parametrize("situation", SITUATIONS)
-@noisy
 def test_spinlock_holder(stage, situation):
-    spinning, sleeping = stage.lock("spinlock"), stage.lock("spinlock")
+    locks = {stage.lock("spinlock"): spins for spins in (SLEEP_NEVER, SLEEP_SOON)}
     with Trace(stage) as trace:
-        wait_in(stage, spinning, situation, spins_per_delay=SLEEP_NEVER)
-        wait_in(stage, sleeping, situation, spins_per_delay=SLEEP_SOON)
-    state = SITUATIONS[situation][2]
-    pid = None if state == "running" else stage.holder.pid
-    # A waiter's last sleep may be half of its wait, and the lock was free for some of it.
-    for lock, enough in ((spinning, 0.85), (sleeping, 0.4)):
+        waits = {lock: wait_in(stage, lock, situation, spins) for lock, spins in locks.items()}
+    for lock, staged in waits.items():
         row = row_for(trace.report, lock)
         assert named_pids(row) <= {stage.holder.pid}, row
         assert all(holder["pid"] is None for holder in row["holders"]
                    if holder["state"] == "running"), row
-        expect(share(row, state=state, pid=pid) >= enough, row["holders"])
-        expect(share(row, state=state) + share(row, state="unknown") >= 0.85, row["holders"])
+        assert_blamed(row, staged, None if staged.state == "running" else stage.holder.pid)
 
 
-@noisy
 def test_holders_on_every_build(each_build):
     with Stage(each_build.stripped) as stage:
         locks = [stage.lock(kind) for kind in ("spinlock", "lwlock", "content")]
         napped = stage.lock("spinlock")
         with Trace(stage) as trace:
-            for lock in locks:
-                wait_in(stage, lock, "stopped",
-                        spins_per_delay=SLEEP_NEVER if lock.kind == "spinlock" else SLEEP_SOON)
+            waits = {lock: wait_in(stage, lock, "stopped",
+                                   SLEEP_NEVER if lock.kind == "spinlock" else SLEEP_SOON)
+                     for lock in locks}
             # This one is found by unwinding through libc.
-            wait_in(stage, napped, "sleeping", spins_per_delay=SLEEP_NEVER)
-    for lock in [*locks, napped]:
-        row, state = row_for(trace.report, lock), "sleeping" if lock == napped else "stopped"
-        expect(share(row, state=state, pid=stage.holder.pid) >= 0.85, row)
+            waits[napped] = wait_in(stage, napped, "sleeping", SLEEP_NEVER)
+    for lock, staged in waits.items():
+        assert_blamed(row_for(trace.report, lock), staged, stage.holder.pid)
 
 
-@noisy
 def test_stopped_holder_of_one_spinlock_is_not_blamed_for_another(stage):
     other, lock = stage.lock("spinlock"), stage.lock("spinlock")
     with stage.session() as bystander, Trace(stage) as trace:
         with stage.held(other, "running", holder=bystander), stopped(bystander.pid):
-            wait_in(stage, lock, "running", spins_per_delay=SLEEP_NEVER)
+            staged = wait_in(stage, lock, "running", spins_per_delay=SLEEP_NEVER)
     row = row_for(trace.report, lock)
     assert bystander.pid not in named_pids(row) and share(row, state="stopped") == 0
-    expect(share(row, state="running") >= 0.85, row)
+    assert_blamed(row, staged, None)
 
 
 def test_running_is_not_inferred_for_a_lock_with_an_unmapped_site(stage):
@@ -98,7 +152,6 @@ def test_running_is_not_inferred_for_a_lock_with_an_unmapped_site(stage):
     assert share(row_for(trace.report, lock), state="running") == 0
 
 
-@noisy
 def test_holder_stopped_in_a_callback_is_not_called_running(stage):
     lock = stage.lock("spinlock")
     with Trace(stage) as trace:
@@ -106,9 +159,10 @@ def test_holder_stopped_in_a_callback_is_not_called_running(stage):
             stage.start_waiting(lock, spins_per_delay=SLEEP_NEVER)
             time.sleep(SECONDS)
             stage.let_go(stage.holder)
-        stage.seen()
+            continued = time.monotonic_ns()
+        seen = stage.seen()
     row = row_for(trace.report, lock)
-    expect(share(row, state="running") < 0.15, row["holders"])
+    assert_not_running_before(row, seen, continued)
 
 
 def test_holder_that_stopped_before_attach_is_not_called_running(stage):
@@ -116,11 +170,13 @@ def test_holder_that_stopped_before_attach_is_not_called_running(stage):
     with stage.held(lock, "running"), stopped(stage.holder.pid):
         trace = Trace(stage)
         stage.start_waiting(lock, spins_per_delay=SLEEP_NEVER)
-        time.sleep(2 * SECONDS)
+        time.sleep(SECONDS)
+        continued = time.monotonic_ns()
     with trace:
-        stage.seen()
+        seen = stage.seen()
     row = row_for(trace.report, lock)
-    assert share(row, state="running") < 0.3 and named_pids(row) <= {stage.holder.pid}, row
+    assert_not_running_before(row, seen, continued)
+    assert named_pids(row) <= {stage.holder.pid}, row
 
 
 def test_faults_in_critical_sections(stage):
@@ -136,18 +192,17 @@ def test_faults_in_critical_sections(stage):
 
 
 @pytest.mark.parametrize("situation", ["running", "preempted", "throttled", "stopped", "sleeping"])
-@noisy
 def test_lwlock_holder(stage, situation):
     lock = stage.lock("lwlock")
     with Trace(stage) as trace:
-        wait_in(stage, lock, situation)
+        staged = wait_in(stage, lock, situation)
     row = row_for(trace.report, lock)
     assert named_pids(row) <= {stage.holder.pid}, row
-    expect(share(row, state=situation, pid=stage.holder.pid) >= 0.85, row["holders"])
+    assert_blamed(row, staged, stage.holder.pid)
 
 
 @pytest.mark.parametrize("way", ["exclusive", "shared"])
-@noisy
+@repeats_if_stolen
 def test_slow_lwlock_holder_ahead_of_eight_waiters(stage, way):
     """Seven of the exclusive waiters are woken by the one before, which only waited too."""
     lock = stage.lock("lwlock")
@@ -157,85 +212,91 @@ def test_slow_lwlock_holder_ahead_of_eight_waiters(stage, way):
             with stage.held(lock):
                 for waiter in waiters:
                     stage.start_waiting(lock, way, waiter=waiter)
-                time.sleep(0.3)
-            waited_ns = sum(stage.seen(waiter).wall_ns for waiter in waiters)
+                time.sleep(SECONDS)
+                until = time.monotonic_ns()
+            waits = [stage.seen(waiter) for waiter in waiters]
     row = row_for(trace.report, lock)
-    expect_near(row["wait_ns"], waited_ns, 0.05, row)
-    expect(row["waits"] == 8 and share(row, pid=stage.holder.pid) >= 0.9, row)
+    assert row["waits"] == 8, row
+    held_ns = sum(until - seen.begin_ns for seen in waits)
+    assert blamed_ns(row, pid=stage.holder.pid) >= 0.95 * held_ns, (waits, row)
+    check_length(row["wait_ns"], waits, row["runqueue_ns"], row)
 
 
-@noisy
 def test_blame_is_split_at_a_hand_over(stage):
-    lock = stage.lock("lwlock")
+    """The second holder waits for the first, and the waiter for both."""
+    lock, now = stage.lock("lwlock"), time.monotonic_ns
     with stage.session() as second, Trace(stage) as trace:
         with stage.held(lock):
+            asked = now()
             second.send(f"SELECT hold({lock}, 'sleeping')")
             stage.await_semaphore(second)
             stage.start_waiting(lock)
+            both_wait = now()
             time.sleep(SECONDS)
+            first_lets_go = now()
         stage.await_cue(second, CUE_HOLDING)
-        start = time.monotonic_ns()
-        time.sleep(2 * SECONDS)
+        second_holds = now()
+        time.sleep(3 * SECONDS)
+        second_lets_go = now()
         stage.let_go(second)
-        held_ns = time.monotonic_ns() - start
         second.receive()
+        ended = now()
         stage.seen()
     row = row_for(trace.report, lock)
     assert row["waits"] == 2
-    expect_near(share(row, pid=second.pid) * row["wait_ns"], held_ns, 0.1, row)
-    expect_near(share(row, pid=stage.holder.pid) * row["wait_ns"], row["wait_ns"] - held_ns, 0.1,
-                row)
+    first_ns, second_ns = (blamed_ns(row, pid=holder.pid) for holder in (stage.holder, second))
+    assert 2 * (first_lets_go - both_wait) <= first_ns <= 2 * (second_holds - asked), row
+    assert second_lets_go - second_holds <= second_ns <= ended - first_lets_go, row
 
 
-@noisy
+@repeats_if_stolen
 def test_time_on_the_run_queue_is_shown_apart(stage):
     lock = stage.lock("lwlock")
-    with stage.session() as holder, Trace(stage) as trace:
-        with contextlib.ExitStack() as starving:
-            with stage.held(lock, holder=holder):
-                stage.start_waiting(lock)
-                starving.enter_context(starved(stage, stage.waiter.pid))
-            start = time.monotonic_ns()
-            time.sleep(2 * SECONDS)
-            starved_ns = time.monotonic_ns() - start
-        stage.seen()
-    row = row_for(trace.report, lock)
-    expect_near(row["runqueue_ns"], starved_ns, 0.15, row)
+    with Trace(stage) as trace:
+        seen, starved_ns = starve_on_waking(stage, lock)
+    check_starvation(row_for(trace.report, lock)["runqueue_ns"], seen, starved_ns)
 
 
-@noisy
+def gather(cluster, workload, clients, rows_of, field, enough):
+    """Runs a load until a field of the chosen rows adds up to enough. Gives them as one row."""
+    def rows():
+        return [row for report in trace.reports_so_far() for row in rows_of(report) if row["waits"]]
+
+    with cluster.load(workload, clients):
+        # No other backend may come while the trace runs, or it could be among the holders.
+        backends = cluster.pgbench_backends()
+        with Trace(cluster, "-i", "250ms", *UNGUARDED) as trace, jostled():
+            trace.await_reports(4)
+            wait_until(lambda: total(rows(), field) >= enough, f"{enough} {field}", period=0.25)
+    found = rows()
+    cluster.await_pgbench_exit()
+    whole = {"wait_ns": total(found, "wait_ns"),
+             "holders": [holder for row in found for holder in row["holders"]]}
+    return whole, set(backends)
+
+
 def test_lock_manager_does_not_blame_waiters(cluster):
     """Nothing sleeps with one of these locks held, so a sleeping "holder" was only waiting."""
-    with cluster.load("lock-manager", 32):
-        trace = Trace(cluster, "-d", 2)
-        trace.finish(None)
-        backends = cluster.pgbench_backends()
-    rows = [row for row in rows_named(trace.report, "LockManager") if row["waits"]]
-    expect(total(rows, "waits") >= 20, rows)
-    whole = {"wait_ns": total(rows, "wait_ns"),
-             "holders": [holder for row in rows for holder in row["holders"]]}
-    assert named_pids(whole) <= set(backends)
-    expect(share(whole, state="sleeping") <= 0.05, share(whole, state="sleeping"))
-    expect(share(whole, state="preempted") > share(whole, state="sleeping"), whole)
+    whole, backends = gather(cluster, "lock-manager", 32,
+                             lambda report: rows_named(report, "LockManager"), "waits", 500)
+    shares = {state: share(whole, state=state) for state in ("preempted", "sleeping")}
+    assert named_pids(whole) <= backends
+    assert shares["sleeping"] <= 0.05 and shares["preempted"] > shares["sleeping"], shares
 
 
-@noisy
 def test_holders_in_the_servers_own_sections(cluster):
-    with cluster.load("wal-insert-spin", min(8 * len(CPUS), 90)):
-        trace = Trace(cluster, "-d", 2)
-        trace.finish(None)
-        backends = cluster.pgbench_backends()
-    row = max(rows_at_site(trace.report, "GetXLogInsertRecPtr"), key=lambda row: row["wait_ns"])
-    assert named_pids(row) <= set(backends)
+    whole, backends = gather(cluster, "wal-insert-spin", min(8 * len(CPUS), 90),
+                             lambda report: rows_at_site(report, "GetXLogInsertRecPtr"),
+                             "sleeps", 200)
+    shares = {state: share(whole, state=state) for state in ("preempted", "running")}
+    assert named_pids(whole) <= backends
     # The section is a few instructions long, so only a holder without a CPU makes others sleep.
     # Most of their time is still unknown: they sleep on after the lock is free.
-    expect(row["sleeps"] and share(row, state="preempted") > 2 * share(row, state="running"),
-           {state: share(row, state=state) for state in ("preempted", "running")})
+    assert shares["preempted"] > 2 * shares["running"], shares
 
 
-@noisy
 def test_text_says_it_in_words(stage):
     with Trace(stage, format="text") as trace:
-        wait_in(stage, stage.lock("spinlock"), "stopped", spins_per_delay=SLEEP_NEVER)
-    expect(re.search(r"(8\d|9\d|100)% of this wait, the holder was stopped", trace.output),
-           trace.output)
+        staged = wait_in(stage, stage.lock("spinlock"), "stopped", SLEEP_NEVER)
+    [percent] = re.findall(r"(\d+)% of this wait, the holder was stopped", trace.output)
+    assert 90 * staged.sure_ns / staged.seen.wall_ns <= int(percent) <= 100, (staged, trace.output)

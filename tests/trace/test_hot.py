@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: MIT
 """The probes on LWLockAcquire and hash_search_with_hash_value."""
 
+import collections
 import fcntl
 import os
 import signal
-import time
+from pathlib import Path
 
 import pytest
 
@@ -12,11 +13,13 @@ from tests.harness import scratch, wait_until
 from tests.harness.bpftrace import Bpftrace
 
 from .breakpoints import has_hot_probe, is_hash_search_probed
-from .noise import expect, expect_near, noisy
+from .scheduling import favoured
 from .stage import Stage, task_state
-from .tracer import Trace, row_for, rows_named, table_named, total
+from .timing import check_time, check_time_near, repeats_if_stolen
+from .tracer import UNGUARDED, Trace, row_for, rows_named, table_named, total
 
-SAMPLED_SECONDS = 4
+# An estimate from this many windows is within 25%.
+WINDOWS = 12
 
 
 def test_exact_counts(each_major):
@@ -38,17 +41,16 @@ def test_exact_counts(each_major):
     assert not any(report["lost"].values()), report["lost"]
 
 
-@noisy
+@repeats_if_stolen
 def test_lookup_time_is_net_of_the_probes(stage):
-    with Trace(stage, "--hot", "exact") as trace:
+    with Trace(stage, "--hot", "exact") as trace, favoured(stage.waiter.pid):
         slow_ns = int(stage.waiter.value("SELECT look_up('slow', 2000)"))
         stage.waiter.query("SELECT look_up('shared', 50000)")
     slow, quick = (table_named(trace.report, f"known_waits {name}") for name in ("slow", "shared"))
     assert (slow["lookups"], quick["lookups"]) == (2000, 50000)
-    expect_near(slow["time_ns"], slow_ns, 0.1, slow)
+    check_time_near(slow["time_ns"], slow_ns, 0.1, slow)
     # Such a lookup takes some 20 ns; the probes around it take fifty times that.
-    expect(quick["time_ns"] / 50000 < trace.report["probe_floor_ns"] / 2,
-           (quick, trace.report["probe_floor_ns"]))
+    check_time(quick["time_ns"], 0, 50000 * trace.report["probe_floor_ns"] / 2, quick)
 
 
 def test_exact_warns_of_its_cost_and_of_other_clusters(stage, build, start_cluster):
@@ -67,21 +69,37 @@ def test_off_measures_nothing_and_says_so(stage):
     assert not trace.report["hash_tables"]
 
 
-@noisy
+def sample(cluster, start_load):
+    """Traces runs of pgbench until they have had enough windows, however busy the machine is.
+
+    Gives the reports that have estimates, and the number of transactions that they cover.
+    """
+    reports, counts = [], []
+
+    def has_enough():
+        with Trace(cluster, *UNGUARDED) as trace:
+            count = start_load("-T", 2).wait().transactions
+        assert trace.report["hot"] == "sampled"
+        if trace.report["hot_windows"]:
+            reports.append(trace.report)
+            counts.append(count)
+        return total(reports, "hot_windows") >= WINDOWS
+
+    wait_until(has_enough, f"{WINDOWS} sampling windows")
+    return reports, sum(counts)
+
+
 def test_sampled_estimates_of_known_counts(stage):
     lock = stage.lock("lwlock")
     script = scratch("script") / "script.sql"
     script.write_text(f"SELECT acquire({lock}, 10), look_up('shared', 20);")
-    with Trace(stage) as trace:
-        count = stage.pgbench("-n", "-M", "prepared", "-c", 8, "-j", 2, "-T", SAMPLED_SECONDS,
-                              "-f", script).wait().transactions
-    report = trace.report
-    assert report["hot"] == "sampled" and report["hot_windows"] > 0
-    expect_near(total(rows_named(report, "known_waits"), "acquires"), 10 * count, 0.25, "acquires")
-    expect_near(table_named(report, "known_waits shared")["lookups"], 20 * count, 0.25, "lookups")
+    reports, count = sample(stage, lambda *length: stage.pgbench(
+        "-n", "-M", "prepared", "-c", 8, "-j", 2, *length, "-f", script))
+    acquires = sum(total(rows_named(report, "known_waits"), "acquires") for report in reports)
+    lookups = sum(table_named(report, "known_waits shared")["lookups"] for report in reports)
+    assert (acquires, lookups) == pytest.approx((10 * count, 20 * count), rel=0.25)
 
 
-@noisy
 def test_sampled_estimates_of_select_only(cluster):
     """Each transaction does the same work, which bpftrace counts in a run of its own."""
     cluster.prepare("select-only")
@@ -89,15 +107,13 @@ def test_sampled_estimates_of_select_only(cluster):
     with Bpftrace(f"{probe}:LWLockAcquire {{ @acquires = count(); }}"
                   f"{probe}:hash_search_with_hash_value {{ @lookups = count(); }}") as oracle:
         counted = cluster.load("select-only", 1, "-t", 10000).wait().transactions
-    with Trace(cluster) as trace:
-        sampled = cluster.load("select-only", 8, "-T", SAMPLED_SECONDS).wait().transactions
+    reports, sampled = sample(cluster, lambda *length: cluster.load("select-only", 8, *length))
 
-    estimates = {"@acquires": total(trace.report["locks"], "acquires"),
-                 "@lookups": total(trace.report["hash_tables"], "lookups")}
-    for name, estimate in estimates.items():
-        expect_near(estimate, oracle.maps[name] / counted * sampled, 0.25, name)
-    assert table_named(trace.report, "Shared Buffer Lookup Table")["shared"]
-    assert not table_named(trace.report, "LOCALLOCK hash")["shared"]
+    for rows, field in ("locks", "acquires"), ("hash_tables", "lookups"):
+        assert sum(total(report[rows], field) for report in reports) == pytest.approx(
+            oracle.maps[f"@{field}"] / counted * sampled, rel=0.25), field
+    assert table_named(reports[0], "Shared Buffer Lookup Table")["shared"]
+    assert not table_named(reports[0], "LOCALLOCK hash")["shared"]
 
 
 @pytest.fixture
@@ -118,7 +134,7 @@ def await_window(stage, backends):
 
 def test_waits_that_overlap_a_window_are_flagged(stage, backends):
     lock = stage.lock("lwlock")
-    with Trace(stage) as trace:
+    with Trace(stage, *UNGUARDED) as trace:
         stage.contend(lock, 0.3, meanwhile=lambda: await_window(stage, backends))
     row = row_for(trace.report, lock)
     assert (row["waits"], row["hot_overlap_waits"]) == (1, 1)
@@ -126,7 +142,7 @@ def test_waits_that_overlap_a_window_are_flagged(stage, backends):
 
 def test_ctrl_z_leaves_no_hot_probe(stage, backends):
     # The kernel would not stop a process group that is alone in its session.
-    with Trace(stage, start_new_session=False, process_group=0) as trace:
+    with Trace(stage, *UNGUARDED, start_new_session=False, process_group=0) as trace:
         for _ in range(3):
             await_window(stage, backends)
             trace.process.send_signal(signal.SIGTSTP)
@@ -147,20 +163,25 @@ def test_ctrl_z_leaves_no_exact_probe(stage):
         assert not left
 
 
-@noisy
 def test_blocked_output_leaves_no_hot_probe(stage, backends):
+    def is_blocked():
+        return "pipe_write" in Path(f"/proc/{trace.process.pid}/wchan").read_text()
+
+    def stays_unprobed():
+        probed.append(any_hot_probe(stage, backends))
+        return not any(probed)
+
+    probed = collections.deque([True], maxlen=30)
     reader, writer = os.pipe()
     os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)))
     with open(reader, "rb") as pipe:
-        trace = Trace(stage, "-i", "100ms", format="csv", stdout=writer)
+        trace = Trace(stage, "-i", "100ms", *UNGUARDED, format="csv", stdout=writer)
         os.close(writer)
         with trace:
-            time.sleep(0.3)
-            probed = []
-            for _ in range(100):
-                probed.append(any_hot_probe(stage, backends))
-                time.sleep(0.01)
+            wait_until(is_blocked, "pgstall to block on its output")
+            # A window may have been on its way. It must end without the thread that is blocked.
+            wait_until(stays_unprobed, "the last window to end", 10, period=0.01)
+            assert is_blocked()
             trace.process.send_signal(signal.SIGINT)
             assert b"wait_ns" in pipe.read()
             trace.process.wait(60)
-    expect(sum(probed) <= 20, looks)

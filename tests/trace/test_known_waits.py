@@ -1,25 +1,17 @@
 # SPDX-License-Identifier: MIT
 """Every kind of wait on every build, against what the waiter itself measured."""
 
-import itertools
-import os
-import statistics
-from pathlib import Path
-
 import pytest
 
 from tests.binary.tools import analyse
 
 from .known_waits import CASES, KnownWaits
-from .noise import expect, noisy
 from .stage import Stage
+from .timing import repeat_if_stolen
+from .tracer import UNGUARDED
 
 # Counts must be right every time. Times are judged by the median, which a hiccup cannot move.
 REPEATS = 5
-
-
-def stolen_ns():
-    return int(Path("/proc/stat").read_text().split()[8]) * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
 def counts_in_register(build):
@@ -27,24 +19,12 @@ def counts_in_register(build):
     return any(attempt["spins"] for attempt in analyse("plan", build.postgres)["spin"]["attempts"])
 
 
-def stage_waits(build):
-    with Stage(build.stripped) as stage:
-        before = stolen_ns()
-        known = KnownWaits(stage, REPEATS)
-        known.stolen_ns = stolen_ns() - before
-    known.spins_in_register = counts_in_register(build)
-    return known
-
-
 @pytest.fixture(scope="module")
 def known(each_build):
-    return stage_waits(each_build)
-
-
-@pytest.fixture
-def stagings(known, each_build):
-    """The one that all tests share, then a new one for each further attempt."""
-    return itertools.chain([known], map(stage_waits, itertools.repeat(each_build)))
+    with Stage(each_build.stripped) as stage:
+        known = KnownWaits(stage, REPEATS, *UNGUARDED)
+    known.spins_in_register = counts_in_register(each_build)
+    return known
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -53,21 +33,20 @@ def test_counts_are_exact(known, case):
 
 
 @pytest.mark.parametrize("case", CASES)
-@noisy
-def test_times_are_within_five_percent(stagings, case):
-    known = next(stagings)
-    rows = known.rows(case)
-    assert all(seen.wall_ns >= 10e6 and row["max_ns"] == row["wait_ns"] for _, seen, row in rows)
-    assert all(row["wait_ns"] <= seen.wall_ns for _, seen, row in rows), rows
-    expect(statistics.median(row["wait_ns"] / seen.wall_ns for _, seen, row in rows) >= 0.95, rows)
+def test_times_are_within_five_percent(known, each_build, case):
+    def attempt(number):
+        """The first shares its waits with the other tests."""
+        if number == 1:
+            known.check_times(case)
+            return known.stolen_ticks[case]
+        with Stage(each_build.stripped) as stage:
+            again = KnownWaits(stage, REPEATS, cases=[case])
+        again.spins_in_register = known.spins_in_register
+        again.check_counts(case)
+        again.check_times(case)
+        return again.stolen_ticks[case]
 
-    # Time that a hypervisor steals is missing from the waiter's CPU clock, though it never left its
-    # CPU. So the report may fall short by as much as the kernel says was stolen.
-    excess = [row["sleep_ns"] - (seen.wall_ns - seen.cpu_ns) for _, seen, row in rows]
-    if 0 < -sum(excess) <= known.stolen_ns:
-        excess = [max(ns, 0) for ns in excess]
-    errors = [abs(ns) / seen.wall_ns for ns, (_, seen, _) in zip(excess, rows)]
-    expect(statistics.median(errors) <= 0.05, rows)
+    repeat_if_stolen(attempt)
 
 
 def test_a_free_spinlock_has_no_spins_or_sleeps(known):

@@ -16,7 +16,7 @@ import pytest
 
 from tests.harness import spawn, stop
 
-from .tracer import PGSTALL, Trace, row_for
+from .tracer import PGSTALL, UNGUARDED, Trace, row_for
 
 DIRECTION_OVERRIDES = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 
@@ -65,7 +65,8 @@ def test_top_cuts_only_text(stage):
 
 def test_text_of_a_busy_server_fits_100_columns(stage):
     with stage.load("tpcb", 16), stage.load("wal-insert-spin", 8):
-        trace = Trace(stage, "-d", 2, "--top", 100, "--event", "task-clock", format="text")
+        trace = Trace(stage, "-d", 2, "--top", 100, "--event", "task-clock", *UNGUARDED,
+                      format="text")
         trace.finish(None)
     stage.await_pgbench_exit()
     assert max(map(width, trace.output.splitlines())) <= 100, trace.output

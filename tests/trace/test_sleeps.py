@@ -3,21 +3,16 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
 from tests.harness import wait_until
 
 from .scheduling import stopped
+from .stage import sleeps_so_far
 from .tracer import Trace, row_for
 
 pytestmark = pytest.mark.parametrize("counting", ["sleeps", "exact"])
-
-
-def sleeps_so_far(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0])
 
 
 def stop_and_continue(stage):

@@ -9,19 +9,19 @@ import pytest
 
 from tests.harness import SqlError, wait_until
 
-from .noise import expect, expect_near, noisy
-from .stage import CROWD_COUNT, CUE_HOLDING, SLEEP_SOMETIMES, Stage
+from .scheduling import prompt
+from .stage import CROWD_COUNT, CUE_HOLDING, SLEEP_SOMETIMES, Stage, await_next_sleep
+from .timing import check_length, check_time, check_time_near, repeats_if_stolen
 from .tracer import Trace, is_for, row_for, rows_at_site, rows_named, total
 
 KINDS = ["spinlock", "lwlock"]
 
 
-@noisy
+@repeats_if_stolen
 def test_signals_do_not_split_a_wait(stage):
     def interrupt():
         for _ in range(10):
-            os.kill(stage.waiter.pid, signal.SIGUSR1)
-            time.sleep(0.003)
+            await_next_sleep(stage.waiter.pid, signal.SIGUSR1)
 
     locks = [stage.lock(kind) for kind in KINDS]
     with Trace(stage) as trace:
@@ -29,8 +29,8 @@ def test_signals_do_not_split_a_wait(stage):
     for lock, seen in zip(locks, waits):
         row = row_for(trace.report, lock)
         assert (row["waits"], row["sleeps"]) == (1, seen.sleeps or 1)
-        expect(seen.switches >= 5, seen)
-        expect_near(row["wait_ns"], seen.wall_ns, 0.05, row)
+        assert seen.switches > 10, seen
+        check_length(row["wait_ns"], [seen], row["runqueue_ns"], row)
 
 
 def test_waiter_that_leaves_its_cpu_before_a_lost_exchange(stage):
@@ -44,15 +44,17 @@ def test_waiter_that_leaves_its_cpu_before_a_lost_exchange(stage):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@noisy
 def test_wait_that_began_before_attach_is_a_lower_bound(stage, kind):
     lock = stage.lock(kind)
     with stage.held(lock):
         stage.start_waiting(lock)
         trace = Trace(stage)
+        if kind == "spinlock":
+            # Its waiter shows itself only when it begins a sleep, and may be past the probe now.
+            for _ in range(2):
+                await_next_sleep(stage.waiter.pid, signal.SIGUSR1)
         attached = time.monotonic_ns()
-        # A spinlock's waiter shows itself when its sleep, of up to a second, ends.
-        time.sleep(1.1 if kind == "spinlock" else 0.1)
+        time.sleep(0.1)
         traced_ns = time.monotonic_ns() - attached
     with trace:
         seen = stage.seen()
@@ -60,10 +62,9 @@ def test_wait_that_began_before_attach_is_a_lower_bound(stage, kind):
     name = "known_waits" + (f"+{lock.number}" if kind == "spinlock" else "")
     [row] = [row for row in rows_named(trace.report, name, kind) if row["waits"]]
     assert (row["waits"], row["lower_bound_waits"]) == (1, 1), row
-    assert traced_ns - (1e9 if kind == "spinlock" else 0) <= row["wait_ns"] <= seen.wall_ns
+    assert traced_ns <= row["wait_ns"] <= seen.wall_ns
 
 
-@noisy
 def test_open_waits_are_shown_as_such(stage):
     locks = [stage.lock(kind) for kind in KINDS]
     with stage.session() as holder, stage.session() as waiter:
@@ -86,16 +87,17 @@ def test_open_waits_are_shown_as_such(stage):
         assert (row["waits"], row["open_waits"], row["open_ns"]) == (0, 1, wait["wait_ns"])
 
 
-@noisy
+@repeats_if_stolen
 def test_wait_across_intervals_is_counted_once_and_whole(stage):
     locks = [stage.lock(kind) for kind in KINDS]
     with Trace(stage, "-i", "100ms") as trace:
-        waits = [stage.contend(lock, 0.35, spins_per_delay=SLEEP_SOMETIMES) for lock in locks]
+        waits = [stage.contend(lock, 0, meanwhile=lambda: trace.await_reports(3),
+                               spins_per_delay=SLEEP_SOMETIMES) for lock in locks]
     for lock, seen in zip(locks, waits):
         rows = [row for report in trace.reports for row in report["locks"] if is_for(row, lock)]
         assert total(rows, "waits") == 1 and total(rows, "spins") == seen.spins
-        expect(total(rows, "open_waits") >= 2, rows)
-        expect_near(total(rows, "wait_ns"), seen.wall_ns, 0.05, rows)
+        assert total(rows, "open_waits") >= 2, rows
+        check_length(total(rows, "wait_ns"), [seen], total(rows, "runqueue_ns"), rows)
 
 
 def test_intervals_lose_nothing_between_them(stage):
@@ -134,7 +136,7 @@ def test_rows_past_capacity_fold_and_sums_stay_exact(stage):
     assert trace.report["lost"]["wait_table"] == 0
 
 
-@noisy
+@repeats_if_stolen
 def test_waits_of_no_length_are_near_the_floor(stage):
     lock = stage.lock("spinlock")
     with Trace(stage) as trace:
@@ -144,30 +146,33 @@ def test_waits_of_no_length_are_near_the_floor(stage):
     [row] = rows_at_site(trace.report, "spin_on_crowd")
     assert (row["waits"], row["spins"], row["sleeps"]) == (20000, 0, 0)
     assert row_for(trace.report, lock)["under_floor_waits"] == 0
-    expect(floor / 3 <= row["p50_ns"] <= floor * 3, (floor, row))
+    check_time(row["p50_ns"], floor / 3, floor * 3, row)
     below = [bucket for bucket in row["histogram"] if bucket["le_ns"] <= floor]
     near = [bucket for bucket in row["histogram"] if bucket["le_ns"] <= floor * 1.25]
     assert total(below, "count") <= row["under_floor_waits"] <= total(near, "count")
 
 
-@noisy
+@repeats_if_stolen
 def test_percentiles_and_shares(stage):
     lock = stage.lock("lwlock")
-    with Trace(stage) as trace:
+    wait_until(lambda: stage.holder.value("SELECT count(*) FROM pg_stat_activity WHERE"
+                                          " backend_type = 'client backend'") == "2",
+               "the backends of other tests to exit")
+    with Trace(stage) as trace, prompt(stage.waiter.pid):
         times = sorted(stage.contend(lock, seconds).wall_ns for seconds in [0.01] * 18 + [0.2] * 2)
     report, row = trace.report, row_for(trace.report, lock)
     assert row["waits"] == 20
-    expect(0.95 * times[9] <= row["p50_ns"] <= 1.25 * times[10], (times, row))
-    expect_near(row["max_ns"], times[-1], 0.05, row)
-    expect_near(row["p99_ns"], times[-1], 0.05, row)
-    expect_near(row["tail_share"], sum(times[-2:]) / sum(times), 0.15, row)
+    check_time(row["p50_ns"], 0.95 * times[9], 1.25 * times[10], (times, row))
+    check_time_near(row["max_ns"], times[-1], 0.05, row)
+    check_time_near(row["p99_ns"], times[-1], 0.05, row)
+    check_time_near(row["tail_share"] * sum(times), sum(times[-2:]), 0.15, row)
     # The holder and the waiter are the only backends.
-    expect_near(report["backend_seconds"], 2 * report["seconds"], 0.05, report["seconds"])
+    check_time_near(1e9 * report["backend_seconds"], 2e9 * report["seconds"], 0.05, "backends")
     assert row["backend_share"] == pytest.approx(row["wait_ns"] / 1e9 / report["backend_seconds"],
                                                  rel=0.01)
 
 
-@noisy
+@repeats_if_stolen
 def test_backends_that_come_and_go_are_followed(stage):
     locks = [stage.lock(kind) for kind in ("spinlock", "lwlock", "dynamic")]
     waits = []
@@ -179,7 +184,7 @@ def test_backends_that_come_and_go_are_followed(stage):
     for lock, seen in zip(locks, waits):
         row = row_for(trace.report, lock)
         assert (row["waits"], row["spins"] or 0) == (1, seen.spins)
-        expect_near(row["wait_ns"], seen.wall_ns, 0.05, row)
+        check_length(row["wait_ns"], [seen], row["runqueue_ns"], row)
 
 
 def test_second_cluster_on_the_same_binary_is_not_counted(stage, build):

@@ -12,7 +12,7 @@ from tests.harness.bpftrace import Bpftrace
 
 from .breakpoints import read_memory
 from .scheduling import jostled
-from .tracer import Trace, parse_report, rows_at_site, rows_named, total
+from .tracer import Trace, rows_at_site, rows_named, total
 
 # The clients, and the LWLock or the function whose spinlock they fight over.
 WORKLOADS = {
@@ -78,7 +78,7 @@ def test_bottleneck_is_found_and_waits_agree_with_usdt(loaded, workload):
           Trace(loaded, "-i", "500ms") as default,
           Trace(loaded, "-i", "500ms", "--waits", "exact", "--hot", "off") as exact):
         def is_found():
-            reports = [parse_report(line) for line in default.output.split("\n")[:-1]]
+            reports = default.reports_so_far()
             return len(reports) >= 2 and waits_for(loaded, reports, bottleneck) >= 3
 
         with loaded.load(workload, clients), jostled():

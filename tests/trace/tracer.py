@@ -2,6 +2,7 @@
 """Runs `pgstall trace`, and holds every JSON report to the rules that all must obey."""
 
 import json
+import os
 import signal
 from typing import Any, Iterable, Optional, Sequence
 
@@ -14,7 +15,16 @@ KINDS = {"spinlock", "lwlock", "buffer_header", "wait_list", "group_update"}
 STATES = {"running", "preempted", "throttled", "faulting", "sleeping", "stopped", "exited",
           "unknown"}
 
+# For a test that needs holders or hot sampling under a real load, or holders for more than a second:
+# the hooks run for every task on the host, so a compiler next door can use up the guard's savings.
+UNGUARDED = ("--max-overhead", "off")
+
 Json = dict[str, Any]
+
+
+def default_environment() -> dict[str, str]:
+    """Ours, but with the overhead guard as a user finds it."""
+    return {name: value for name, value in os.environ.items() if name != "PGSTALL_MAX_OVERHEAD"}
 
 
 def _check_row(row: Json) -> None:
@@ -99,6 +109,7 @@ class Trace:
         target = ["-p", cluster.pid] if cluster else []
         with open(self._output, "wb") as output, open(self._errors, "wb") as errors:
             options.setdefault("stdout", output)
+            options.setdefault("env", default_environment())
             self.process = spawn([PGSTALL, "trace", *target, "--format", format, *arguments],
                                  stderr=errors, **options)
         wait_until(self._is_attached, "pgstall to attach", 300, period=0.002)
@@ -131,6 +142,14 @@ class Trace:
     def report(self) -> Json:
         [report] = self.reports
         return report
+
+    def reports_so_far(self) -> list[Json]:
+        return [parse_report(line) for line in self.output.split("\n")[:-1]]
+
+    def await_reports(self, count: int) -> None:
+        """Waits for that many more, in JSON."""
+        count += self.output.count("\n")
+        wait_until(lambda: self.output.count("\n") >= count, "reports", period=0.02)
 
     def finish(self, number: Optional[signal.Signals] = signal.SIGINT) -> None:
         """With no signal, waits for pgstall to end by itself."""

@@ -3,12 +3,11 @@
 
 import os
 import signal
-import time
 
 import pytest
 
 from tests.harness import Cluster, wait_until
-from tests.trace.tracer import Trace, refusal, rows_at_site, rows_named, total
+from tests.trace.tracer import UNGUARDED, Trace, refusal, rows_at_site, rows_named, total
 
 from .support import dsn_of, libpq_environment, peak_memory
 
@@ -46,8 +45,8 @@ def test_hot_page_names_the_table_and_its_block(scene):
 def test_the_query_that_causes_the_waits_is_the_top_holder(scene):
     if scene.build.major == 13:
         pytest.skip("PostgreSQL 13 has no query ids")
-    with with_dsn(scene, "--by", "query") as trace, \
-            with_dsn(scene, "--by", "query", "--query-text", format="text") as text:
+    with with_dsn(scene, "--by", "query", *UNGUARDED) as trace, \
+            with_dsn(scene, "--by", "query", "--query-text", *UNGUARDED, format="text") as text:
         for _ in range(5):
             scene.contend(HOLD, READ)
     culprit, victim = (int(scene.sql("SELECT queryid FROM pg_stat_statements"
@@ -79,9 +78,9 @@ def test_user_database_and_backend_type(scene):
         waiter.query("\\connect template1 guest\nSELECT pg_advisory_lock(1)")
         waiter.pid = int(waiter.value("SELECT pg_backend_pid()"))
         scene.waiter.query("UPDATE items SET n = 2")
-        with with_dsn(scene, "--by", "user") as user, \
-                Trace(scene, "--by", "database", "--hot", "off") as database, \
-                Trace(scene, "--by", "backend", "--hot", "off") as backend:
+        with with_dsn(scene, "--by", "user", *UNGUARDED) as user, \
+                Trace(scene, "--by", "database", "--hot", "off", *UNGUARDED) as database, \
+                Trace(scene, "--by", "backend", "--hot", "off", *UNGUARDED) as backend:
             scene.await_login()
             scene.contend("hold_lock_manager()", "SELECT pg_advisory_unlock(1)", waiter)
             with scene.held(HOLD):
@@ -121,7 +120,7 @@ def test_stuck_server_delays_nothing(scene):
     try:
         with with_dsn(scene, "-i", "0.1") as trace:
             scene.contend(HOLD, READ)
-            time.sleep(0.5)
+            trace.await_reports(4)
     finally:
         os.kill(scene.pid, signal.SIGCONT)
     assert len(trace.reports) > 2 and max(report["seconds"] for report in trace.reports) < 2.5

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.trace.tracer import Trace, rows_named, total
+from tests.trace.tracer import UNGUARDED, Trace, rows_named, total
 
 from .support import Scene, callers, dsn_of, libpq_environment
 
@@ -42,7 +42,7 @@ def story(scene):
     take_locks(scene, scene.waiter.query)
     scene.waiter.query(READ)
     with Trace(scene, "--by", "query", "--dsn", dsn_of(scene), "--query-text", "--hot", "off",
-               env=libpq_environment(scene)) as trace:
+               *UNGUARDED, env=libpq_environment(scene)) as trace:
         locks = take_locks(scene, lambda sql: scene.contend("hold_lock_manager()", sql))
         scene.contend("hold_page('wide', 3, false)", READ)
         scene.contend("hold_page('wide', 3, true)", READ, asleep_in="sleep|select|timeout")
