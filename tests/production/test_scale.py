@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: MIT
 """A thousand backends, and a storm of connections. tests/bench/scale.py has the costs."""
 
+import math
+import time
+
 import pytest
 
 from tests.blockers.scene import blockers, lock_in, pids
 from tests.harness import children, scratch, wait_until
 from tests.harness.bpftrace import Bpftrace
 from tests.trace.stage import Stage
-from tests.trace.tracer import Trace, is_for, rows_at_site, rows_named, total
+from tests.trace.tracer import UNGUARDED, Trace, is_for, rows_at_site, rows_named, total
 
 BACKENDS = 1000
 CONNECTIONS = 240
@@ -20,10 +23,19 @@ def script_of(text):
     return script
 
 
-def check_nothing_is_lost(report):
-    """Two CPUs can reach for one slot of a lock's history, which costs a holder but no wait."""
+def blamed_ns(rows, pid):
+    return total((holder for row in rows for holder in row["holders"] if holder["pid"] == pid),
+                 "wait_ns")
+
+
+def check_nothing_is_lost(report, staged=None):
+    """Two CPUs can reach for one slot of a lock's history, which costs a holder but no wait.
+
+    That is rare, and cannot befall the `staged` row, whose lock has only one holder.
+    """
     lost = report["lost"]
-    assert lost["holder_table"] <= 10, lost
+    other_sleeps = total((row for row in report["locks"] if row is not staged), "sleeps")
+    assert lost["holder_table"] <= min(math.ceil(other_sleeps / 1000), 10), (other_sleeps, lost)
     assert not any(count for name, count in lost.items()
                    if not name.startswith(("hot_", "holder_table"))), lost
 
@@ -43,12 +55,15 @@ def test_a_thousand_backends(build, library):
         stage.waiter.query("SELECT pg_advisory_lock(1)")
         loads = [stage.pgbench(*half)]
         await_waiters("advisory", BACKENDS // 2)
-        with Trace(stage) as trace:
+        with Trace(stage, *UNGUARDED) as trace:
             with stage.held(lock, "slumbering"):
                 stage.waiter.query("SELECT pg_advisory_unlock(1)")
                 loads.append(stage.pgbench(*half))
                 waiters = await_waiters("known_waits", BACKENDS)
+                all_wait = time.monotonic_ns()
                 found = lock_in(blockers(stage.pid), lock)
+                letting_go = time.monotonic_ns()
+            release_ns = time.monotonic_ns() - letting_go
             assert sum(load.wait().transactions for load in loads) == BACKENDS
 
     assert (pids(found["holders"]), sorted(pids(found["waiters"]))) == ([stage.holder.pid], waiters)
@@ -57,8 +72,10 @@ def test_a_thousand_backends(build, library):
     assert is_for(row, lock)
     assert (row["waits"], row["modes"]["shared"], row["lower_bound"]) == (BACKENDS, BACKENDS, False)
     assert {holder["pid"] for holder in row["holders"]} - {None} == {stage.holder.pid}
+    assert blamed_ns([row], stage.holder.pid) >= BACKENDS * (letting_go - all_wait), row
+    assert blamed_ns([row], None) <= BACKENDS * release_ns, row
     assert total(rows_at_site(trace.report, "spin_on_crowd"), "waits") == SPINS * BACKENDS
-    check_nothing_is_lost(trace.report)
+    check_nothing_is_lost(trace.report, row)
 
 
 def test_a_storm_of_connections(build, library):
@@ -71,7 +88,7 @@ def test_a_storm_of_connections(build, library):
     with Stage(build, library=library) as stage:
         stage.holder.query("CREATE TABLE storm (number int)")
         idle = len(children(stage.pid))
-        with Bpftrace(probe) as oracle, Trace(stage, "--waits", "exact") as trace:
+        with Bpftrace(probe) as oracle, Trace(stage, "--waits", "exact", *UNGUARDED) as trace:
             # A backend takes this lock as it starts, so some are sure to sleep.
             with stage.held(stage.lock("proc_array")):
                 load = stage.pgbench("-n", "-C", "-c", 16, "-j", 8, "-t", CONNECTIONS // 16,
@@ -83,4 +100,5 @@ def test_a_storm_of_connections(build, library):
     lwlocks = [row for row in trace.report["locks"] if row["kind"] == "lwlock"]
     assert total(rows_at_site(trace.report, "spin_on_crowd"), "waits") == SPINS * CONNECTIONS
     assert total(lwlocks, "waits") == oracle.maps["@sleeps"]
+    assert blamed_ns(rows_named(trace.report, "ProcArray"), stage.holder.pid)
     check_nothing_is_lost(trace.report)
