@@ -197,7 +197,7 @@ CASES = {
         Load(CHECKPOINTS.format(TOUCH_WIDE_ROWS)), Load(TOUCH_WIDE_ROWS),
         r"full-page images.* checkpoint began", WIDE_ROWS, {"shared_buffers": "64MB"}),
     "too_many_connections": Case(
-        Load(SNAPSHOTS, 90, hogs=4), Load(SNAPSHOTS, 2),
+        Load(SNAPSHOTS, 90, hogs=4), Load(SNAPSHOTS, 2, hogs=4),
         r"all 9\d backends \(max_connections is 100\)"),
     "subtransaction_cache": Case(
         Load(SCAN_MARKS, beside="SELECT save(70000)", options=BY_INDEX),

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from tests.harness import wait_until
 from tests.trace.scheduling import favoured, starved, stopped, throttled
 from tests.trace.stage import Stage
 from tests.trace.tracer import Trace
@@ -14,29 +15,52 @@ from tests.trace.tracer import Trace
 from .loads import CASES, prepare, running
 from .watch import Watch, checked, findings
 
+CONTROL_REPORTS = 2
+
+# Of a backend that waits for a page, in pg_stat_activity.
+SIGHTINGS = 100
+
 
 @pytest.mark.parametrize("name", CASES)
 def test_finding_of_a_load(build, start_cluster, name):
-    case = CASES[name]
-    cluster = start_cluster(build, case.settings)
-    prepare(cluster, case)
-    with Watch(cluster) as watch:
+    """The control gets at least as many chances to show the finding as the trigger needed."""
+    def start():
+        cluster = start_cluster(build, case.settings)
+        prepare(cluster, case)
+        return cluster
+
+    def check_control(cluster, watch, reports):
         with running(cluster, case.control):
-            control = watch.next_verdict()
+            for verdict in watch.busy_verdicts(reports):
+                assert name not in findings(verdict), findings(verdict)[name]
+
+    case = CASES[name]
+    with Watch(cluster := start()) as watch:
+        check_control(cluster, watch, CONTROL_REPORTS)
         with running(cluster, case.trigger):
-            watch.until(lambda verdict: re.search(
-                case.evidence, findings(verdict).get(name, {}).get("evidence", "")))
-    assert control["bottleneck"] != "none", "the control put no load on the server"
-    assert name not in findings(control)
+            needed = len(watch.verdicts_until(lambda verdict: re.search(
+                case.evidence, findings(verdict).get(name, {}).get("evidence", ""))))
+    if needed > CONTROL_REPORTS:
+        # A trigger leaves its cause behind, such as a recent checkpoint.
+        cluster.close()
+        with Watch(cluster := start()) as watch:
+            check_control(cluster, watch, needed - CONTROL_REPORTS)
 
 
 def test_hot_page_is_named_in_a_text_report(build, start_cluster):
+    def has_waited_enough():
+        sightings.append(int(session.value(
+            "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'BufferContent'"
+            " OR wait_event_type = 'Buffer'")))
+        return sum(sightings) >= SIGHTINGS
+
+    sightings = []
     cluster = start_cluster(build)
     prepare(cluster, CASES["hot_page"])
     file = cluster.sql("SELECT pg_relation_filenode('counters')")
     with Trace(cluster, "--hot", "off", format="text") as trace:
-        with running(cluster, CASES["hot_page"].trigger):
-            time.sleep(1)
+        with running(cluster, CASES["hot_page"].trigger), cluster.session() as session:
+            wait_until(has_waited_enough, "waits for the page", period=0.05)
     verdict = trace.output[trace.output.index("\nVERDICT"):]
     assert re.search(rf"\d\. One page is hot .*\n.*\n   Where: block 0 of .*\b{file}\b", verdict)
     assert max(map(len, verdict.splitlines())) <= 100

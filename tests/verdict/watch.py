@@ -51,12 +51,27 @@ class Watch(Trace):
     def next_verdict(self) -> Json:
         return checked(next(self.fresh_reports()))
 
-    def until(self, condition: Callable[[Json], object]) -> Json:
-        """The first fresh verdict that meets a condition."""
+    def verdicts_until(self, condition: Callable[[Json], object]) -> list[Json]:
+        """Fresh verdicts, up to the first that meets a condition."""
+        verdicts = []
         for report in itertools.islice(self.fresh_reports(), PATIENCE):
-            if condition(verdict := checked(report)):
-                return verdict
-        raise AssertionError(f"not in {PATIENCE} reports; the last: {verdict}")
+            verdicts.append(checked(report))
+            if condition(verdicts[-1]):
+                return verdicts
+        raise AssertionError(f"not in {PATIENCE} reports; the last: {verdicts[-1]}")
+
+    def busy_verdicts(self, count: int) -> list[Json]:
+        """Fresh verdicts, until that many have found the server at work."""
+        busy = []
+
+        def are_enough(verdict: Json) -> bool:
+            busy.append(verdict["bottleneck"] != "none")
+            return sum(busy) == count
+
+        return self.verdicts_until(are_enough)
+
+    def until(self, condition: Callable[[Json], object]) -> Json:
+        return self.verdicts_until(condition)[-1]
 
     def until_found(self, name: str) -> Json:
         return findings(self.until(lambda verdict: name in findings(verdict)))[name]
