@@ -11,9 +11,6 @@ from tests.harness import MAJORS, Build, Cluster, default_build, find_builds
 
 pytest_plugins = ["tests.harness.lanes", "tests.harness.sanitizer_plugin"]
 
-# The guard would drop holders whenever the machine is slow. Its own tests unset this.
-os.environ.setdefault("PGSTALL_MAX_OVERHEAD", "off")
-
 _REMEDY = "install micromamba and run `sudo make test`, or set PGSTALL_PG_CONFIGS"
 
 # The oldest and the newest compiler and major among Debian's. The rest are for --every-build.
