@@ -13,7 +13,8 @@ from tests.harness import TOP, run, wait_until
 from tests.trace.tracer import PGSTALL, UNGUARDED, Trace, refusal, row_for
 from tests.who.support import Asker, dsn_of
 
-from .checks import (check_blockers, check_everything, check_exact_trace, check_sampled_trace, stalled)
+from .checks import (check_blockers, check_everything, check_exact_trace, check_sampled_trace,
+                     stalled)
 from .container import DATA_DIR, LIBRARIES, Container, inner_pid
 from .exporter import Exporter
 

@@ -62,7 +62,7 @@ class Watch(Trace):
 
     def busy_verdicts(self, count: int) -> list[Json]:
         """Fresh verdicts, until that many have found the server at work."""
-        busy = []
+        busy: list[bool] = []
 
         def are_enough(verdict: Json) -> bool:
             busy.append(verdict["bottleneck"] != "none")
