@@ -119,7 +119,12 @@ def check_blockers(stage: Stage) -> Json:
 
 
 def check_doctor(stage: Stage) -> str:
-    output = run([PGSTALL, "doctor", "-p", stage.pid]).stdout
+    """It can check its probes only while a backend is asleep for a lock."""
+    lock = stage.lock("lwlock")
+    with stage.held(lock):
+        stage.start_waiting(lock)
+        output = run([PGSTALL, "doctor", "-p", stage.pid]).stdout
+    stage.seen()
     assert f"PostgreSQL {stage.build.version}, pid {stage.pid}" in output, output
     for file in ("postgres", "known_waits.so"):
         assert re.search(rf"critical sections mapped in {file}.*: [1-9]", output), output
