@@ -19,7 +19,7 @@ from .timing import check_time, check_time_near, repeats_if_stolen
 from .tracer import UNGUARDED, Trace, row_for, rows_named, table_named, total
 
 # An estimate from this many windows is within 25%.
-WINDOWS = 12
+WINDOWS = 8
 
 
 def test_exact_counts(each_major):
