@@ -18,6 +18,7 @@ from .timing import check_length, repeats_if_stolen
 from .tracer import UNGUARDED, Trace, is_for, row_for, rows_at_site, rows_named, total
 
 SECONDS = 0.1
+SPIN_NS = 60_000_000
 
 
 @contextlib.contextmanager
@@ -67,7 +68,12 @@ def wait_in(stage, lock, situation, spins_per_delay=SLEEP_SOON):
         with stage.held(lock, manner), treatment(stage, holder):
             before = astray_ns(holder)
             stage.start_waiting(lock, spins_per_delay=spins_per_delay)
-            time.sleep(SECONDS)
+            if is_inferred and spins:
+                # A waiter can tell only while it has a CPU itself.
+                enough = cpu_ns(waiter) + SPIN_NS
+                wait_until(lambda: cpu_ns(waiter) >= enough, "the waiter to spin")
+            else:
+                time.sleep(SECONDS)
             until = time.monotonic_ns()
             if is_inferred and not spins:
                 # Only by spinning in vain after a sleep does a waiter show that the lock was held.
@@ -79,7 +85,10 @@ def wait_in(stage, lock, situation, spins_per_delay=SLEEP_SOON):
                 priorities.enter_context(prompt(holder))
         released = time.monotonic_ns()
         seen = stage.seen()
-    sure_ns = until - seen.begin_ns - astray - (seen.runqueue_ns if is_inferred else 0)
+    sure_ns = until - seen.begin_ns
+    if is_inferred:
+        sure_ns = max(sure_ns - seen.runqueue_ns, SPIN_NS if spins else 0)
+    sure_ns -= astray
     return Staged(seen, state, sure_ns, released - seen.begin_ns - sure_ns)
 
 
