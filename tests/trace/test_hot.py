@@ -18,8 +18,8 @@ from .stage import Stage, task_state
 from .timing import check_time, check_time_near, repeats_if_stolen
 from .tracer import UNGUARDED, Trace, row_for, rows_named, table_named, total
 
-# An estimate from this many windows is within 25%.
-WINDOWS = 8
+# In all, and in one trace: with fewer, a single window would stand for much of the load.
+WINDOWS, WINDOWS_A_TRACE = 12, 3
 
 
 def test_exact_counts(each_major):
@@ -72,7 +72,7 @@ def test_off_measures_nothing_and_says_so(stage):
 def sample(cluster, start_load):
     """Traces runs of pgbench until they have had enough windows, however busy the machine is.
 
-    Gives the reports that have estimates, and the number of transactions that they cover.
+    Gives the reports that count, and the number of transactions that they cover.
     """
     reports, counts = [], []
 
@@ -80,7 +80,7 @@ def sample(cluster, start_load):
         with Trace(cluster, *UNGUARDED) as trace:
             count = start_load("-T", 2).wait().transactions
         assert trace.report["hot"] == "sampled"
-        if trace.report["hot_windows"]:
+        if trace.report["hot_windows"] >= WINDOWS_A_TRACE:
             reports.append(trace.report)
             counts.append(count)
         return total(reports, "hot_windows") >= WINDOWS
