@@ -12,9 +12,6 @@ from tests.harness.selection import keep_only
 
 pytest_plugins = ["tests.harness.tiers", "tests.harness.sanitizer_plugin"]
 
-# The guard would drop holders whenever the machine is slow. Its own tests unset this.
-os.environ.setdefault("PGSTALL_MAX_OVERHEAD", "off")
-
 _REMEDY = "install micromamba and run `sudo make test-builds`, or set PGSTALL_PG_CONFIGS"
 
 # The oldest and the newest compiler and major among Debian's. The rest are for --every-build.
