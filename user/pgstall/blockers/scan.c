@@ -8,10 +8,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "pgstall/blockers/tasks.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "pgstall/blockers/tasks.h"
 #include "pgstall/server/procfs.h"
 
 /* A server that is at work never gives the same answer twice. */

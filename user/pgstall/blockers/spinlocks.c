@@ -2,11 +2,11 @@
 /* Tells from each process's stack which spinlocks it holds, and which one it waits for. */
 #include "pgstall/blockers/scan.h"
 
-#include "pgstall/blockers/unwind.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "binary/arch/isa.h"
 #include "bpf/shared/rule.h"
+#include "pgstall/blockers/unwind.h"
 #include "pgstall/server/symbols/lock_names.h"
 
 /* The bounds of a sleep in perform_spin_delay. */

@@ -6,8 +6,8 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#include "bpf/shared/blockers.h"
 #include "base/error.h"
+#include "bpf/shared/blockers.h"
 
 struct blockers_bpf;
 

@@ -7,8 +7,8 @@
 
 #include <dwarf.h>
 
-#include "binary/arch/isa.h"
 #include "base/util.h"
+#include "binary/arch/isa.h"
 
 #define PAGE_BYTES 4096
 #define EXPRESSION_DEPTH 8

@@ -3,8 +3,8 @@
 #ifndef BLOCKERS_UNWIND_H
 #define BLOCKERS_UNWIND_H
 
-#include "pgstall/blockers/space.h"
 #include "bpf/shared/blockers.h"
+#include "pgstall/blockers/space.h"
 
 /* Code that holds a spinlock is not supposed to call anything, let alone this deep. */
 #define UNWIND_FRAMES 64

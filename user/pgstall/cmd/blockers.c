@@ -3,8 +3,8 @@
 #include "pgstall/blockers/blockers.h"
 #include "pgstall/report/blockers.h"
 
-#include "pgstall/cmd/cli.h"
 #include "base/util.h"
+#include "pgstall/cmd/cli.h"
 
 #define OPTION_FORMAT 256
 

@@ -3,10 +3,10 @@
 #include <limits.h>
 #include <math.h>
 
-#include "pgstall/cmd/cli.h"
 #include "base/util.h"
-#include "pgstall/report/output.h"
+#include "pgstall/cmd/cli.h"
 #include "pgstall/report/diff/compare.h"
+#include "pgstall/report/output.h"
 
 #define EXIT_REGRESSED 3
 

@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-#include "pgstall/cmd/cli.h"
 #include "base/capabilities.h"
 #include "base/text.h"
-#include "base/util.h"
 #include "base/units.h"
+#include "base/util.h"
+#include "pgstall/cmd/cli.h"
 #include "pgstall/trace/host.h"
 #include "pgstall/trace/privileges.h"
 #include "pgstall/trace/tracer.h"

@@ -3,8 +3,8 @@
 #ifndef CMD_LOGIN_H
 #define CMD_LOGIN_H
 
-#include "pgstall/server/names/names.h"
 #include "pgstall/model/snapshot.h"
+#include "pgstall/server/names/names.h"
 
 struct login {
 	struct channel channel;

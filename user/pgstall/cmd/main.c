@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pgstall/cmd/cli.h"
 #include "base/capabilities.h"
 #include "base/util.h"
+#include "pgstall/cmd/cli.h"
 #include "pgstall/trace/privileges.h"
 
 static int run_diff(int argc, char **argv, struct error *error)

@@ -3,11 +3,11 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "pgstall/cmd/session.h"
 #include "base/util.h"
+#include "pgstall/cmd/session.h"
 #include "pgstall/model/recording/file.h"
-#include "pgstall/server/monitor.h"
 #include "pgstall/model/recording/writer.h"
+#include "pgstall/server/monitor.h"
 
 #define MOST_FILES 100000
 #define LEAST_ROTATE_BYTES 1024

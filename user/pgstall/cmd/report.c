@@ -6,15 +6,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "pgstall/cmd/cli.h"
 #include "base/alloc.h"
 #include "base/capabilities.h"
-#include "base/util.h"
-#include "pgstall/report/html/page.h"
-#include "pgstall/report/output.h"
 #include "base/units.h"
+#include "base/util.h"
+#include "pgstall/cmd/cli.h"
 #include "pgstall/model/recording/file.h"
 #include "pgstall/model/recording/reader.h"
+#include "pgstall/report/html/page.h"
+#include "pgstall/report/output.h"
 #include "pgstall/server/procfs.h"
 
 enum {

@@ -4,10 +4,10 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "pgstall/cmd/session.h"
 #include "base/alloc.h"
 #include "base/util.h"
 #include "pgstall/cmd/http.h"
+#include "pgstall/cmd/session.h"
 #include "pgstall/report/metrics/metrics.h"
 #include "pgstall/trace/host.h"
 

@@ -9,12 +9,12 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/duration.h"
+#include "base/units.h"
+#include "base/util.h"
 #include "pgstall/cmd/budget.h"
 #include "pgstall/cmd/login.h"
-#include "base/duration.h"
-#include "base/util.h"
 #include "pgstall/report/describe.h"
-#include "base/units.h"
 
 /* Ending an interval waits for running probes, which takes some tens of milliseconds. */
 #define SHORTEST_INTERVAL_NS (100 * NS_PER_MS)

@@ -5,13 +5,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "pgstall/cmd/session.h"
 #include "base/capabilities.h"
 #include "base/duration.h"
-#include "base/util.h"
-#include "pgstall/report/output.h"
 #include "base/units.h"
+#include "base/util.h"
 #include "pgstall/cmd/pgbench.h"
+#include "pgstall/cmd/session.h"
+#include "pgstall/report/output.h"
 #include "pgstall/report/sweep/sweep.h"
 
 #define MOST_CLIENTS 100000

@@ -5,8 +5,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "pgstall/cmd/session.h"
 #include "base/util.h"
+#include "pgstall/cmd/session.h"
 #include "pgstall/report/top/terminal.h"
 
 static int take_option(int option, const char *value, void *context, struct error *error)

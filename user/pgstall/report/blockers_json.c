@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Who blocks whom, as one line of JSON. */
-#include "pgstall/report/blockers.h"
+#include "base/units.h"
 #include "pgstall/model/json_build.h"
+#include "pgstall/report/blockers.h"
 #include "pgstall/report/json.h"
 #include "pgstall/report/json_rows.h"
-#include "base/units.h"
 
 #define SCHEMA 1
 

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "pgstall/report/blockers.h"
-#include "base/util.h"
-#include "pgstall/report/describe.h"
 #include "base/units.h"
+#include "base/util.h"
+#include "pgstall/report/blockers.h"
+#include "pgstall/report/describe.h"
 
 /* The text lists at most this many of a lock's holders, and of its waiters. JSON lists them all. */
 #define LOCKERS_SHOWN 8

@@ -2,9 +2,9 @@
 /* A report as folded stacks, which flame-graph tools read: "outer;inner;lock nanoseconds". */
 #include <inttypes.h>
 
-#include "pgstall/report/output.h"
-#include "pgstall/report/describe.h"
 #include "pgstall/model/labels.h"
+#include "pgstall/report/describe.h"
+#include "pgstall/report/output.h"
 
 static void write_frame(FILE *out, const char *text)
 {

@@ -2,14 +2,14 @@
 /* A report as one line of JSON. */
 #include "pgstall/report/json.h"
 
-#include "base/util.h"
-#include "pgstall/report/output.h"
-#include "pgstall/report/overhead.h"
-#include "pgstall/report/json_rows.h"
 #include "base/units.h"
-#include "pgstall/report/write_verdict.h"
+#include "base/util.h"
 #include "pgstall/model/figures.h"
 #include "pgstall/model/json_build.h"
+#include "pgstall/report/json_rows.h"
+#include "pgstall/report/output.h"
+#include "pgstall/report/overhead.h"
+#include "pgstall/report/write_verdict.h"
 
 #define SCHEMA 1
 

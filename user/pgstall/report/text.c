@@ -3,14 +3,14 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "base/units.h"
 #include "base/util.h"
+#include "pgstall/model/figures.h"
 #include "pgstall/report/output.h"
 #include "pgstall/report/overhead.h"
 #include "pgstall/report/text_detail.h"
 #include "pgstall/report/text_groups.h"
-#include "base/units.h"
 #include "pgstall/report/write_verdict.h"
-#include "pgstall/model/figures.h"
 
 #define LOCK_COLUMNS 34
 #define CALL_NAME_COLUMNS 40

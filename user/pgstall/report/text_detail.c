@@ -4,8 +4,8 @@
 
 #include <inttypes.h>
 
-#include "base/util.h"
 #include "base/units.h"
+#include "base/util.h"
 #include "pgstall/model/figures.h"
 
 #define BAR_COLUMNS 50

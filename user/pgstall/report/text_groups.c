@@ -4,12 +4,12 @@
 
 #include <ctype.h>
 
-#include "base/util.h"
-#include "pgstall/report/overhead.h"
-#include "pgstall/report/describe.h"
 #include "base/units.h"
+#include "base/util.h"
 #include "pgstall/model/figures.h"
 #include "pgstall/model/groups.h"
+#include "pgstall/report/describe.h"
+#include "pgstall/report/overhead.h"
 
 #define GROUP_COLUMNS 41
 #define LOCK_COLUMNS 19

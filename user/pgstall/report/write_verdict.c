@@ -5,10 +5,10 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "base/util.h"
 #include "pgstall/model/json_build.h"
 #include "pgstall/report/describe.h"
-#include "base/units.h"
 #include "pgstall/report/verdict/verdict.h"
 
 #define ROW_LABEL "%-12s"

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "pgstall/server/state.h"
 #include "pgstall/server/procfs.h"
+#include "pgstall/server/state.h"
 
 /* A group is 16 slots of 3 bits, one for each weak lock mode. */
 #define GROUP_SLOTS 16

@@ -3,9 +3,9 @@
 #ifndef SERVER_ACTIVITY_H
 #define SERVER_ACTIVITY_H
 
+#include "pgstall/model/activity.h"
 #include "pgstall/server/layout.h"
 #include "pgstall/server/server.h"
-#include "pgstall/model/activity.h"
 
 /* Run-time addresses of the server's variables; 0 where the executable lacks one. */
 struct activity_reader {

@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "pgstall/server/state.h"
 #include "pgstall/server/mapped_file.h"
+#include "pgstall/server/state.h"
 
 bool server_read_progress(const struct server *server, pid_t pid, struct backend_progress *out)
 {

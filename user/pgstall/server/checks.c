@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "pgstall/server/datadir.h"
-#include "pgstall/server/state.h"
 #include "pgstall/server/procfs.h"
+#include "pgstall/server/state.h"
 
 #define MAX_WITNESSES 16
 

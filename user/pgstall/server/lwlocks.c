@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Reads the state of an LWLock or a content lock, and the locks that a process holds. */
-#include "pgstall/server/state.h"
 #include "pgstall/server/procs.h"
+#include "pgstall/server/state.h"
 
 #define MAX_SIMUL_LWLOCKS (MOST_HELD - PINNED_BUFFERS)
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pgstall/server/state.h"
 #include "pgstall/server/procfs.h"
+#include "pgstall/server/state.h"
 
 uint64_t server_symbol(const struct server *server, const char *name)
 {

@@ -4,8 +4,8 @@
 #define SERVER_SERVER_H
 
 #include "pgstall/model/terms.h"
-#include "pgstall/server/cluster.h"
 #include "pgstall/model/who.h"
+#include "pgstall/server/cluster.h"
 
 #define SERVER_NAME_SIZE 96
 

@@ -10,8 +10,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "pgstall/server/state.h"
 #include "pgstall/server/procfs.h"
+#include "pgstall/server/state.h"
 
 #define MAX_SLOTS (1 << 19)
 #define AUXILIARY_ROOM 256 /* children that have no slot */

@@ -3,8 +3,8 @@
 #ifndef TRACE_CODE_MAP_H
 #define TRACE_CODE_MAP_H
 
-#include "pgstall/trace/process_list.h"
 #include "pgstall/trace/code_file.h"
+#include "pgstall/trace/process_list.h"
 #include "pgstall/trace/tracer.h"
 
 /* A server can load any number of files. */

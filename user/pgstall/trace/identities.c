@@ -7,9 +7,9 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
+#include "binary/unwind.h"
 #include "pgstall/model/labels.h"
 #include "pgstall/server/symbols/symbols.h"
-#include "binary/unwind.h"
 
 /* A stack's frames as "outer;inner". There are at most STACKS. */
 struct stack_text {

@@ -2,9 +2,9 @@
 /* Measures the functions of the lock manager that take partition locks. */
 #include "pgstall/trace/lock_tags.h"
 
-#include "binary/frames.h"
-#include "binary/arch/isa.h"
 #include "base/util.h"
+#include "binary/arch/isa.h"
+#include "binary/frames.h"
 #include "pgstall/server/state.h"
 
 /* Each looks up a LOCALLOCK, takes the partition of that lock and no other, and then uses it. */

@@ -4,8 +4,8 @@
 #define TRACE_METER_H
 
 #include "pgstall/trace/calibration.h"
-#include "pgstall/trace/process_list.h"
 #include "pgstall/trace/guard.h"
+#include "pgstall/trace/process_list.h"
 
 /* Totals as they stood at the last reading. */
 struct cost_meter {

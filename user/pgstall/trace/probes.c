@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "pgstall/server/layout.h"
 #include "binary/unwind.h"
+#include "pgstall/server/layout.h"
 #include "pgstall/trace/code_file.h"
 #include "pgstall/trace/host.h"
 #include "pgstall/trace/overlay.h"

@@ -3,8 +3,8 @@
 #ifndef TRACE_TRACER_H
 #define TRACE_TRACER_H
 
-#include "pgstall/server/cluster.h"
 #include "pgstall/model/snapshot.h"
+#include "pgstall/server/cluster.h"
 #include "pgstall/trace/guard.h"
 
 struct server;

@@ -2,8 +2,8 @@
 /* Rebuilds an interval from a line that anyone may have written. */
 #include "base/alloc.h"
 #include "base/text.h"
-#include "pgstall/model/recording/codec.h"
 #include "pgstall/model/labels.h"
+#include "pgstall/model/recording/codec.h"
 
 #define LONGEST_LABEL 8192
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* Writes an interval's raw sums as JSON. */
 #include "base/alloc.h"
-#include "pgstall/model/recording/codec.h"
 #include "pgstall/model/json_build.h"
 #include "pgstall/model/labels.h"
+#include "pgstall/model/recording/codec.h"
 
 /* Thousands of rows and holders share a few identities, so a line lists each of them once. */
 struct identity {

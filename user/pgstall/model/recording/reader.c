@@ -6,8 +6,8 @@
 #include "pgstall/model/recording/reader.h"
 
 #include "base/alloc.h"
-#include "base/util.h"
 #include "base/units.h"
+#include "base/util.h"
 #include "pgstall/model/recording/lines.h"
 #include "pgstall/model/recording/times.h"
 

@@ -4,10 +4,10 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "pgstall/report/json.h"
 #include "base/units.h"
-#include "pgstall/report/diff/compare.h"
 #include "pgstall/model/json_build.h"
+#include "pgstall/report/diff/compare.h"
+#include "pgstall/report/json.h"
 
 #define NAME_COLUMNS 27
 

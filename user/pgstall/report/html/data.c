@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Gathers what the page shows: the JSON report's own figures, their labels, and the timeline. */
+#include "pgstall/model/groups.h"
+#include "pgstall/model/json_build.h"
+#include "pgstall/report/describe.h"
 #include "pgstall/report/html/page.h"
 #include "pgstall/report/html/timeline.h"
 #include "pgstall/report/json.h"
 #include "pgstall/report/json_rows.h"
-#include "pgstall/report/describe.h"
 #include "pgstall/report/write_verdict.h"
-#include "pgstall/model/json_build.h"
-#include "pgstall/model/groups.h"
 
 #define MOST_ROWS 200
 #define MOST_GROUPS 10

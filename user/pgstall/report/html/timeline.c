@@ -5,8 +5,8 @@
 #include <math.h>
 
 #include "base/util.h"
-#include "pgstall/model/json_build.h"
 #include "pgstall/model/groups.h"
+#include "pgstall/model/json_build.h"
 
 /* This gives a chart about one point for each pixel of its width. */
 #define MOST_POINTS 1800

@@ -2,8 +2,8 @@
 /* A sweep as one SVG picture: three panels over the same axis of clients. */
 #include <math.h>
 
-#include "base/util.h"
 #include "base/units.h"
+#include "base/util.h"
 #include "pgstall/report/sweep/sweep.h"
 
 #define WIDTH 860

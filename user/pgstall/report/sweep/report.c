@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/units.h"
 #include "pgstall/model/json_build.h"
 #include "pgstall/report/json.h"
-#include "base/units.h"
 #include "pgstall/report/sweep/sweep.h"
 
 #define LOCK_COLUMNS 17

@@ -6,11 +6,11 @@
 #include <math.h>
 
 #include "base/util.h"
+#include "pgstall/model/groups.h"
 #include "pgstall/report/overhead.h"
 #include "pgstall/report/text_detail.h"
-#include "pgstall/report/write_verdict.h"
-#include "pgstall/model/groups.h"
 #include "pgstall/report/verdict/verdict.h"
+#include "pgstall/report/write_verdict.h"
 
 #define ROWS_IN_DETAIL 20
 

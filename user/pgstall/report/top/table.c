@@ -6,9 +6,9 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
-#include "pgstall/report/overhead.h"
 #include "pgstall/model/figures.h"
 #include "pgstall/model/groups.h"
+#include "pgstall/report/overhead.h"
 
 #define CELL_COLUMNS 8
 #define LEAST_LABEL_COLUMNS 22

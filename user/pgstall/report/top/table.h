@@ -3,8 +3,8 @@
 #ifndef REPORT_TOP_TABLE_H
 #define REPORT_TOP_TABLE_H
 
-#include "pgstall/report/describe.h"
 #include "base/units.h"
+#include "pgstall/report/describe.h"
 
 #define MOST_COLUMNS 10
 

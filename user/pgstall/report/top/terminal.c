@@ -15,8 +15,8 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/util.h"
 #include "base/units.h"
+#include "base/util.h"
 
 /* This header comes last, because it makes macros of words such as `columns`. */
 #include <term.h>

@@ -3,9 +3,9 @@
 #ifndef SERVER_NAMES_NAMES_H
 #define SERVER_NAMES_NAMES_H
 
+#include "pgstall/model/who.h"
 #include "pgstall/server/names/channel.h"
 #include "pgstall/server/server.h"
-#include "pgstall/model/who.h"
 
 #define NAMES_TEXT_SIZE 1024 /* longer query texts are cut */
 

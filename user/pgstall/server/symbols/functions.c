@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "binary/elf_section.h"
 #include "base/alloc.h"
+#include "binary/elf_section.h"
 
 struct named_function {
 	uint64_t start;

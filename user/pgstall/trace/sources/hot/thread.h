@@ -9,8 +9,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "pgstall/trace/sources/hot/estimate.h"
 #include "pgstall/trace/probes.h"
+#include "pgstall/trace/sources/hot/estimate.h"
 
 /* One backend of a sampling window. Its rows have the epoch EPOCHS + its index. */
 struct sample {
