@@ -31,21 +31,21 @@ def write_binaries(build: Build, folder: Path) -> None:
 
 def _variant(line: Json, name: str) -> Json:
     """An interval with one lock under another name, and what the fixture's trace did not meet."""
-    [first, *_], actor = line["locks"], line["actors"][0]
+    [first, *_], identity = line["locks"], line["actors"][0]
     kind = "spinlock" if " " in name or "_" in name else "lwlock"
     key = {"kind": kind, "name": name, "address": 4096, "partition": 1, "waiter": 1,
            "function": "pgss_store", "file": "a.c", "line": 1}
     tag = {"type": "relation", "field1": 5, "field2": 1259, "waits": first["waits"]}
     return line | {
         "conditions": line["conditions"] | {"by": "caller", "counters": {"event": {"name": "e"}}},
-        "actors": [actor | {"stack": "main;f"}, *line["actors"][1:]],
+        "actors": [identity | {"stack": "main;f"}, *line["actors"][1:]],
         "locks": [first | key | {"wait_ns": line["backend_ns"] // 2, "tags": [tag], "open": 1,
                                  "counters": {"event": {"value": 1, "enabled": 2, "running": 1}}}],
         "section_faults": [key | {"faults": 1, "time_ns": 1000}],
         "open_waits": [key | {"pid": 7, "wait_ns": 10**9}],
         "lost": {"wait_table": 1},
-        "names": [{"kind": "query", "id": actor["query_id"], "name": "SELECT 1"},
-                  {"kind": "database", "id": actor["database"], "name": "postgres"},
+        "names": [{"kind": "query", "id": identity["query_id"], "name": "SELECT 1"},
+                  {"kind": "database", "id": identity["database"], "name": "postgres"},
                   {"kind": "relation", "id": 1259, "database": 5, "name": "pg_class"}]}
 
 

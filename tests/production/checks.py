@@ -52,10 +52,10 @@ class Rehearsal(KnownWaits):
         self.hot = self.stalled[1]
         stage.sql(f"SELECT acquire({self.hot}, {ACQUIRES}), look_up('shared', {LOOKUPS})")
 
-    def check(self, report: Json) -> None:
+    def check(self, report: Json, emulated: bool = False) -> None:
         self.report = report
         for case in self.waits:
-            self.check_counts(case)
+            self.check_counts(case, emulated)
         self.check_nothing_is_lost()
         for lock in self.stalled:
             row = row_for(report, lock)
@@ -67,13 +67,14 @@ class Rehearsal(KnownWaits):
             assert row_for(report, self.hot)["acquires"] == ACQUIRES + 2
 
 
-def check_exact_trace(stage: Stage, meanwhile: Optional[Callable[[], object]] = None) -> Json:
+def check_exact_trace(stage: Stage, meanwhile: Optional[Callable[[], object]] = None,
+                      emulated: bool = False) -> Json:
     """`meanwhile` runs once the probes are attached, before anything waits."""
     with Trace(stage, "--hot", "exact") as trace:
         if meanwhile:
             meanwhile()
         rehearsal = Rehearsal(stage)
-    rehearsal.check(trace.report)
+    rehearsal.check(trace.report, emulated)
     assert trace.report["server"]["pid"] == stage.pid
     assert table_named(trace.report, "known_waits shared")["lookups"] == LOOKUPS
     assert not [gap for gap in trace.report["unavailable"] if "cycles" not in gap["what"]]

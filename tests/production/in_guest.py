@@ -48,7 +48,7 @@ def main() -> None:
         known.check_groups()
         known.check_nothing_is_lost()
         container.upgrade()
-        check_exact_trace(container)
+        check_exact_trace(container, emulated=True)
         # Only from 6.11 does a return probe make a system call, and an attach is slow here.
         if not os.uname().release.startswith("6.1."):
             check_a_window_is_survived(container)

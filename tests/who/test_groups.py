@@ -49,13 +49,13 @@ def test_the_query_that_causes_the_waits_is_the_top_holder(scene):
             with_dsn(scene, "--by", "query", "--query-text", *UNGUARDED, format="text") as text:
         for _ in range(5):
             scene.contend(HOLD, READ)
-    culprit, victim = (int(scene.sql("SELECT queryid FROM pg_stat_statements"
-                                     f" WHERE query LIKE '{pattern}'"))
-                       for pattern in ("SELECT hold_page%", READ))
+    holder, victim = (int(scene.sql("SELECT queryid FROM pg_stat_statements"
+                                    f" WHERE query LIKE '{pattern}'"))
+                      for pattern in ("SELECT hold_page%", READ))
     groups = {group["query_id"]: group for group in trace.report["groups"]}
-    assert trace.report["groups"][0] == groups[culprit]
-    assert groups[culprit]["caused_ns"] > 0 == groups[victim]["caused_ns"]
-    assert (groups[culprit]["waits"], groups[victim]["waits"]) == (0, 5)
+    assert trace.report["groups"][0] == groups[holder]
+    assert groups[holder]["caused_ns"] > 0 == groups[victim]["caused_ns"]
+    assert (groups[holder]["waits"], groups[victim]["waits"]) == (0, 5)
     # Text appears only on request.
     assert "hold_page" not in trace.output and "SELECT hold_page" in text.output
     assert "block 0 of items" in text.output

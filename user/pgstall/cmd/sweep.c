@@ -252,7 +252,7 @@ static int chart_write(const struct sweep_command *command, struct error *error)
 	return ferror(file) | fclose(file) ? chart_refused(command, error) : 0;
 }
 
-/* Before the runs, which take minutes. */
+/* This is checked before the runs, so that a mistake does not cost their minutes. */
 static int chart_check(const struct sweep_command *command, struct error *error)
 {
 	FILE *file = fopen(command->chart_path, "wxe");

@@ -78,7 +78,7 @@ static void process_check(const struct round *round, const struct process *proce
 	/* A spinner's sleep meets a probe only as it begins, which may be before we attached. */
 	if (proc->in_spin_delay && !entry->wait_ns && entry->off_ns >= round->elapsed_ns)
 		return;
-	/* One that is stopped, or in a page fault, may have its wait behind it or ahead of it. */
+	/* A stopped or faulting backend may show the event before or after its real sleep. */
 	if (!is_reported(round, proc, entry)) {
 		if (!procfs_status((pid_t)entry->pid, &status) || status.state != 'S')
 			return;

@@ -168,7 +168,7 @@ int probes_attach_hot(const struct uprobe_file *file, pid_t pid, struct attachme
 
 int probes_attach(struct probes *probes, struct error *error)
 {
-	/* Each comes before the hooks that begin what it ends. */
+	/* A hook that ends something is attached before the one that begins it. */
 	struct bpf_program *hooks[] = { probes->bpf->progs.sched_exit,
 					probes->bpf->progs.sched_waking,
 					probes->bpf->progs.sched_switch,

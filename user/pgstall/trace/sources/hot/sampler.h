@@ -25,7 +25,7 @@ void sampler_init(struct sampler *sampler, struct hot_thread *hot, struct trace 
 /* After each reading of the process list: takes a finished window into the snapshot. */
 void sampler_collect(struct sampler *sampler, struct snapshot *snapshot);
 
-/* Then opens the next window, if there is none and the budget allows. */
+/* Opens the next window, if there is none and the budget allows. */
 void sampler_advance(struct sampler *sampler);
 
 /* Stretches the estimates over the whole snapshot, and starts afresh. */
