@@ -10,7 +10,7 @@ from tests.harness import run, scratch
 from .debugger import Debugger
 from .plan_oracle import PlanOracle
 from .section_oracle import SectionOracle
-from .tools import analyse, calls_of, disassembly, function_start, symbols
+from .tools import analyse, calls_of, disassembly, function_start, least_mapped, symbols
 
 EMULATED = re.compile(r"push %r|(addr32 )?call [0-9a-f]|j[a-z]+ [0-9a-f]")
 
@@ -58,7 +58,9 @@ def test_probes_are_on_instructions_that_the_kernel_emulates(each_build):
     for point in points_of(plan):
         words = code[point["address"]]
         assert point["emulated"] == bool(EMULATED.match(words)), words
-        assert point["emulated"] or point in stepped, words
+        # With -fno-plt the call of sem_wait is indirect, and nothing else runs exactly as often.
+        indirect_sleep = re.match(r"call \*.*<sem_wait@", words)
+        assert point["emulated"] or point in stepped or indirect_sleep, words
         assert not re.search("lock xchg|nop|<perform_spin_delay(@@Base)?>", words)
     for name in ("acquire", "hash_search"):
         assert plan[name]["returns"] == [
@@ -117,7 +119,8 @@ def test_coverage(each_build, name):
     found = analyse("sections", file)
     sites, ranges = found["sites"], found["ranges"]
     assert [site["address"] for site in sites] == calls_of(file, "s_lock", r"call|jmp(?! \*)")
-    assert found["mapped"] == sum(site["mapped"] for site in sites) >= 0.98 * len(sites) > 0
+    assert found["mapped"] == sum(site["mapped"] for site in sites) > 0
+    assert found["mapped"] >= least_mapped(each_build) * len(sites)
     assert all(site["function"] and site["line"] and site["file"][-2:] in (".c", ".h")
                for site in sites)
     assert all(row["start"] < row["end"] <= after["start"]

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tests.harness import BUILD, run, scratch
+from tests.harness import BUILD, Build, run, scratch
 
 DUMP = BUILD / "tests/binary-dump"
 
@@ -107,3 +107,11 @@ def calls_of(file: Path, name: str, how: str = "call") -> list[int]:
     """`how` is a pattern for the instruction."""
     pattern = re.compile(rf"\b({how}) .*<{name}(@[@\w.]*|\.part\.0)?>")
     return [address for address, words in disassembly(file).items() if pattern.search(words)]
+
+
+def least_mapped(build: Build) -> float:
+    """The share of a packaged build's spinlock sites that must be mapped.
+
+    In Debian unstable's 18, four loops over replication slots and WAL senders are left out too.
+    """
+    return 0.975 if build.name.startswith("sid-") else 0.98

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.binary.tools import least_mapped
 from tests.harness import TOP, Build, Cluster, children, publish, run, stop, wait_until
 
 from .breakpoints import has_breakpoints
@@ -152,7 +153,7 @@ def test_doctor_on_a_healthy_server(each_major, start_cluster):
     assert each_major.version in text and "BTF" in text and "stall" in text, text
     assert max(map(len, text.splitlines())) <= 100, text
     [(mapped, sites), *_] = re.findall(r"(\d+) of (\d+)", text[text.index("section"):])
-    assert int(mapped) >= 0.98 * int(sites) > 150, text
+    assert int(mapped) >= least_mapped(each_major) * int(sites) > 150, text
 
 
 @pytest.mark.parametrize("lack", ["BTF", "root"])
