@@ -51,7 +51,7 @@ def test_binary(build):
     write_binaries(build, folder / "seeds")
     fuzz(folder, 200, 1 << 17,
          "describe_caller plan_delay guard_of add_table_edges add_s_lock_tail add_import "
-         "find_tranches decide has_checksum compare_functions saved_offset")
+         "find_tranches decide has_checksum compare_functions read_saved")
 
 
 def test_server(root, build):
@@ -61,7 +61,7 @@ def test_server(root, build):
     log = fuzz(folder, 300, 512,
                "note_tables merge read_wal_insert slot_advance entry_witness proc_witness look_up "
                "find_lock_of find_woken infer_holders find_delayed_waiter add_holder evaluate "
-               "closes_cycle write_chain json_of_parties conditions_lack")
+               "closes_cycle write_chain json_of_lockers conditions_lack")
     assert f"the capture has {locks} locks" in log
 
 
@@ -69,5 +69,5 @@ def test_recording():
     folder = workspace("recording")
     write_recordings(folder / "seeds")
     fuzz(folder, 500, 1 << 15,
-         "rollup_fits tag_decode fault_decode open_wait_decode name_move one_page_is_hot "
+         "rollup_fits tag_decode row_load name_move one_page_is_hot "
          "fast_path_overflows output_folded output_csv json_of_groups point_end lock_judge")
