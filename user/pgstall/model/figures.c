@@ -122,9 +122,12 @@ void lock_figures(const struct snapshot *snapshot, const struct lock_row *row,
 		.tail_share = lock_tail_share(row),
 	};
 	cost_figures(conditions, (double)waits->cpu_ns, waits->counters, &figures->cost);
-	/* Counters are unknown for a wait that is seen only while it is off its CPU. */
-	for (int i = 0; queues && conditions->waits == WAITS_SLEEPS && i < COUNTER_COUNT; i++)
-		figures->cost.counters[i] = NAN;
+	/* What a wait cost on a CPU is unknown if it is seen only while it is off one. */
+	if (queues && conditions->waits == WAITS_SLEEPS) {
+		figures->cost.ns = NAN;
+		for (int i = 0; i < COUNTER_COUNT; i++)
+			figures->cost.counters[i] = NAN;
+	}
 	call_figures(snapshot, &row->acquires,
 		     kind->has_acquires && !unprobed && conditions->has_acquires &&
 			     (row->key.address || row->key.folded),

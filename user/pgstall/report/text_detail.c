@@ -111,11 +111,14 @@ static void write_costs(FILE *out, const struct snapshot *snapshot, const struct
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		counts[i] = format_marked(counter_was_multiplexed(snapshot, i) ? "~" : "",
 					  format_count(cost->counters[i]));
-	write_wrapped(
-		out, 2, "waiters spent %s off a CPU and %s on one: %s cycles, stalled %s%s%s%s%s",
-		format_ns((double)(waits->wait_ns - waits->cpu_ns)).text, format_ns(cost->ns).text,
-		counts[COUNTER_CYCLES].text, counts[COUNTER_STALLED].text, *event ? ", " : "",
-		event, *event ? " " : "", *event ? counts[COUNTER_EVENT].text : "");
+	if (!isnan(cost->ns))
+		write_wrapped(
+			out, 2,
+			"waiters spent %s off a CPU and %s on one: %s cycles, stalled %s%s%s%s%s",
+			format_ns((double)(waits->wait_ns - waits->cpu_ns)).text,
+			format_ns(cost->ns).text, counts[COUNTER_CYCLES].text,
+			counts[COUNTER_STALLED].text, *event ? ", " : "", event, *event ? " " : "",
+			*event ? counts[COUNTER_EVENT].text : "");
 	if (waits->hot_overlap)
 		write_wrapped(out, 2, "* %s waits overlapped a hot-function window",
 			      format_count((double)waits->hot_overlap).text);
