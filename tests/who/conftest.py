@@ -18,4 +18,5 @@ def unstripped() -> Build:
     for build in reversed(find_builds()):
         if b".symtab\0" in build.postgres.read_bytes():
             return build
-    pytest.skip("every PostgreSQL here is stripped: install micromamba and run `sudo make test`")
+    pytest.skip("every PostgreSQL here is stripped: install micromamba and run "
+                "`sudo make test-builds`")

@@ -140,7 +140,7 @@ def rules_by_readelf(file, starts):
     return rules
 
 
-@pytest.mark.parametrize("which", ["build", "unstripped"])
+@pytest.mark.parametrize("which", ["build", pytest.param("unstripped", marks=pytest.mark.builds)])
 def test_unwind_rules(request, which, start_cluster):
     build = request.getfixturevalue(which)
     expected = rules_by_readelf(build.postgres, [
