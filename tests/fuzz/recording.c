@@ -21,14 +21,18 @@ static void write_reports(struct recording *recording, enum grouping by)
 {
 	struct output output;
 	struct interval sum;
+	struct output_options options = { .vitals = &sum.vitals };
 	struct error error;
 
 	if (!recording_sum(recording, by, &sum, &error)) {
 		for (enum format format = 0; format < FORMAT_COUNT; format++) {
-			output_write(output_open(&output), &sum.snapshot, format, TEXT_DEFAULT_TOP,
-				     true);
+			options.format = (int)format;
+			output_report(output_open(&output), &sum.snapshot, &options, true);
 			output_check(&output, format == FORMAT_JSON);
 		}
+		options.verbose = true;
+		output_text(output_open(&output), &sum.snapshot, &options);
+		output_check(&output, false);
 	}
 	interval_clear(&sum);
 }

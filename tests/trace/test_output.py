@@ -36,7 +36,7 @@ def use_hostile_names(stage):
 
 
 def test_text_ranks_locks_and_draws_histograms(stage):
-    with Trace(stage, format="text") as trace:
+    with Trace(stage, "--verbose", format="text") as trace:
         stage.contend(stage.lock("predicate"), 0.01)
         stage.contend(stage.lock("dynamic"), 0.4)
         seen = stage.contend(stage.lock("spinlock", 7), 0.1)
@@ -66,7 +66,7 @@ def test_top_cuts_only_text(stage):
 def test_text_of_a_busy_server_fits_100_columns(stage):
     with stage.load("tpcb", 16), stage.load("wal-insert-spin", 8):
         trace = Trace(stage, "-d", 2, "--top", 100, "--event", "task-clock", *UNGUARDED,
-                      format="text")
+                      "--verbose", format="text")
         trace.finish(None)
     stage.await_pgbench_exit()
     assert max(map(width, trace.output.splitlines())) <= 100, trace.output
@@ -105,7 +105,7 @@ def test_json_says_when_and_what(stage):
 
 @pytest.mark.parametrize("format", ["text", "csv", "json"])
 def test_hostile_names_stay_text(stage, format):
-    with Trace(stage, "--hot", "exact", format=format) as trace:
+    with Trace(stage, "--hot", "exact", "--verbose", format=format) as trace:
         use_hostile_names(stage)
     assert is_harmless(trace.errors.replace("\n", ""))
     if format == "text":

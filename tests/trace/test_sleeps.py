@@ -61,7 +61,7 @@ def test_two_waits_for_one_lock_are_two(stage, counting):
 
 
 def test_text_gives_time_on_a_cpu_only_where_that_was_seen(stage, counting):
-    with Trace(stage, "--waits", counting, format="text") as trace:
+    with Trace(stage, "--waits", counting, "--verbose", format="text") as trace:
         stage.contend(stage.lock("lwlock"))
     [detail] = [part for part in trace.output.split("\n\n") if part.startswith("known_waits[")]
     assert ("on one" in detail) == (counting == "exact"), detail

@@ -133,7 +133,7 @@ static char *report_of(const struct snapshot *snapshot, enum format format)
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
-	output_write(out, snapshot, format, TEXT_DEFAULT_TOP, true);
+	output_report(out, snapshot, &(struct output_options){ .format = format }, true);
 	assert_int_equal(fclose(out), 0);
 	return text;
 }

@@ -9,20 +9,29 @@ const char *const format_names[FORMAT_COUNT] = {
 	[FORMAT_FOLDED] = "folded",
 };
 
-void output_write(FILE *out, const struct snapshot *snapshot, enum format format, size_t top,
-		  bool first)
+void output_report(FILE *out, const struct snapshot *snapshot, const struct output_options *options,
+		   bool first)
 {
-	if (format == FORMAT_JSON) {
+	if (options->format == FORMAT_JSON) {
 		output_json(out, snapshot);
-	} else if (format == FORMAT_FOLDED) {
+	} else if (options->format == FORMAT_FOLDED) {
 		output_folded(out, snapshot);
-	} else if (format == FORMAT_CSV) {
+	} else if (options->format == FORMAT_CSV) {
 		if (first)
 			output_csv_header(out);
 		output_csv(out, snapshot);
 	} else {
 		if (!first)
 			fputc('\n', out);
-		output_text(out, snapshot, top);
+		output_text(out, snapshot, options);
 	}
+}
+
+void output_write(FILE *out, const struct snapshot *snapshot, enum format format, size_t top,
+		  bool first)
+{
+	output_report(
+		out, snapshot,
+		&(struct output_options){ .format = format, .verbose = true, .top = (long)top },
+		first);
 }

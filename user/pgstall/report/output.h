@@ -19,12 +19,24 @@ enum format {
 
 extern const char *const format_names[FORMAT_COUNT];
 
+struct vitals;
+
+/* Zeroed, it asks for the brief text report. */
+struct output_options {
+	int format;		     /* enum format */
+	bool verbose;		     /* the long text report */
+	long top;		     /* rows in each table of a text report; 0: the usual number */
+	const struct vitals *vitals; /* those of a recording, or NULL */
+};
+
 /* `first`: no report has been written to `out` before. */
+void output_report(FILE *out, const struct snapshot *snapshot, const struct output_options *options,
+		   bool first);
+
 void output_write(FILE *out, const struct snapshot *snapshot, enum format format, size_t top,
 		  bool first);
 
-/* `top` cuts each table. */
-void output_text(FILE *out, const struct snapshot *snapshot, size_t top);
+void output_text(FILE *out, const struct snapshot *snapshot, const struct output_options *options);
 
 void output_json(FILE *out, const struct snapshot *snapshot);
 

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "base/util.h"
 #include "pgstall/model/figures.h"
+#include "pgstall/model/recording/interval.h"
 #include "pgstall/report/output.h"
 #include "pgstall/report/overhead.h"
 #include "pgstall/report/text_detail.h"
@@ -38,6 +39,28 @@ static void write_heading(FILE *out, const struct snapshot *snapshot)
 			snapshot->crash_restarts);
 	if (snapshot->server_exited)
 		fputs("The server exited. This is what was gathered until then.\n", out);
+}
+
+static double share_of(uint64_t part, uint64_t whole)
+{
+	return whole ? (double)part / (double)whole : NAN;
+}
+
+static void write_vitals(FILE *out, const struct snapshot *snapshot, const struct vitals *vitals)
+{
+	const uint64_t *tallies = snapshot->activity.tallies;
+	double if_counted = share_of(vitals->counted_ns, vitals->counted_ns);
+
+	write_wrapped(
+		out, 0,
+		"Recorded from %s: %s commits a second, and none for %s. Checkpoints wrote for %s and synced for %s; autovacuum ran for %s. The host's CPUs were %s busy.",
+		format_instant(snapshot->start_ns).text, format_count(vitals_rate(vitals)).text,
+		format_ns((double)vitals->stalled_ns * if_counted).text,
+		format_ns((double)tallies[TALLY_CHECKPOINT_WRITE_NS]).text,
+		format_ns((double)tallies[TALLY_CHECKPOINT_SYNC_NS]).text,
+		format_ns((double)vitals->autovacuum_ns * if_counted).text,
+		format_share(share_of(vitals->cpu_busy_ns, vitals->cpu_ns)).text);
+	fputc('\n', out);
 }
 
 static struct cell wait_cell(const struct snapshot *snapshot, const struct lock_row *row, double ns)
@@ -258,8 +281,9 @@ static void write_notes(FILE *out, const struct snapshot *snapshot)
 	write_overhead(out, snapshot);
 }
 
-void output_text(FILE *out, const struct snapshot *snapshot, size_t top)
+void output_text(FILE *out, const struct snapshot *snapshot, const struct output_options *options)
 {
+	size_t top = options->top ? (size_t)options->top : TEXT_DEFAULT_TOP;
 	size_t minor = top <= TEXT_DEFAULT_TOP ? MIN(top, MINOR_ROWS) : top;
 	bool grouped = snapshot->conditions.by > BY_CLASS;
 	const struct snapshot *locks = snapshot;
@@ -269,6 +293,8 @@ void output_text(FILE *out, const struct snapshot *snapshot, size_t top)
 		snapshot_regroup(snapshot, BY_LOCK, &ungrouped);
 		locks = &ungrouped;
 	}
+	if (options->vitals)
+		write_vitals(out, snapshot, options->vitals);
 	write_heading(out, snapshot);
 	write_locks(out, locks, top);
 	if (grouped)
