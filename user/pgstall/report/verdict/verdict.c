@@ -176,5 +176,7 @@ void verdict_reach(const struct snapshot *snapshot, struct verdict *verdict)
 		prose_add(
 			&verdict->next_step,
 			"No one cause stands out. Trace for longer, or run pgstall blockers in a hang.");
+	if (verdict->finding_count && !verdict->next_step.text[0])
+		verdict->next_step = verdict->findings[0].next_step;
 	free(inquiry.confirmed);
 }
