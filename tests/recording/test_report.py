@@ -66,7 +66,7 @@ def test_groupings_and_formats_keep_the_totals(recording):
 
     assert sum(int(row["wait_ns"]) for row in csv.DictReader(lines("csv"))) == wait_ns
     assert sum(int(line.split()[-1]) for line in lines("folded")) == wait_ns
-    assert "commits a second" in lines("text")[0]
+    assert "commits a second" in " ".join(lines("text"))
 
 
 def test_a_recording_of_the_first_release_opens_whole_for_anyone():

@@ -2,13 +2,11 @@
 /* pgstall report: one report for a recording, or for a part of it. */
 #include <errno.h>
 #include <limits.h>
-#include <math.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/capabilities.h"
-#include "base/units.h"
 #include "base/util.h"
 #include "pgstall/cmd/cli.h"
 #include "pgstall/model/recording/file.h"
@@ -23,6 +21,7 @@ enum {
 	OPTION_GROUPING,
 	OPTION_FORMAT,
 	OPTION_TOP,
+	OPTION_VERBOSE,
 	OPTION_HTML,
 	OPTION_FORCE,
 };
@@ -31,8 +30,7 @@ struct report_command {
 	const char *from, *to, *html;
 	bool force, format_given;
 	int by; /* -1: not given */
-	int format;
-	long top;
+	struct output_options output;
 };
 
 static int take_option(int option, const char *value, void *context, struct error *error)
@@ -55,13 +53,16 @@ static int take_option(int option, const char *value, void *context, struct erro
 	case OPTION_FORCE:
 		command->force = true;
 		return 0;
+	case OPTION_VERBOSE:
+		command->output.verbose = true;
+		return 0;
 	case OPTION_FORMAT:
 		command->format_given = true;
-		command->format =
+		command->output.format =
 			parse_choice("--format", value, format_names, FORMAT_COUNT, error);
-		return MIN(command->format, 0);
+		return MIN(command->output.format, 0);
 	default:
-		return parse_count("--top", value, INT_MAX, &command->top, error);
+		return parse_count("--top", value, INT_MAX, &command->output.top, error);
 	}
 }
 
@@ -71,6 +72,7 @@ static const struct option options[] = {
 	{ "by", required_argument, NULL, OPTION_GROUPING },
 	{ "format", required_argument, NULL, OPTION_FORMAT },
 	{ "top", required_argument, NULL, OPTION_TOP },
+	{ "verbose", no_argument, NULL, OPTION_VERBOSE },
 	{ "html", required_argument, NULL, OPTION_HTML },
 	{ "force", no_argument, NULL, OPTION_FORCE },
 	{ 0 },
@@ -83,7 +85,8 @@ static const struct command_syntax syntax = {
 		"      --to TIME        in UTC, unless a zone such as +02:00 follows\n"
 		"      --by WHAT        lock (default), class, query, database, user, backend or caller\n"
 		"      --format FORMAT  text (default), json, csv, or folded for flame graphs\n"
-		"      --top N          rows in each table of a text report (default: 10)\n"
+		"      --verbose        the long text report, with histograms and every table\n"
+		"      --top N          rows in each table of a text report, however long that makes it\n"
 		"      --html PAGE      write a page with a timeline instead; - is standard output\n"
 		"      --force          replace PAGE if it exists\n\n"
 		"Examples:\n"
@@ -95,41 +98,18 @@ static const struct command_syntax syntax = {
 	.operands = ONE_OR_MORE,
 };
 
-static double share_of(uint64_t part, uint64_t whole)
-{
-	return whole ? (double)part / (double)whole : NAN;
-}
-
-static void write_vitals(const struct interval *sum)
-{
-	const uint64_t *tallies = sum->snapshot.activity.tallies;
-	const struct vitals *vitals = &sum->vitals;
-	double if_counted = share_of(vitals->counted_ns, vitals->counted_ns);
-
-	write_wrapped(
-		stdout, 0,
-		"Recorded from %s: %s commits a second, and none for %s. Checkpoints wrote for %s and synced for %s; autovacuum ran for %s. The host's CPUs were %s busy.",
-		format_instant(sum->snapshot.start_ns).text, format_count(vitals_rate(vitals)).text,
-		format_ns((double)vitals->stalled_ns * if_counted).text,
-		format_ns((double)tallies[TALLY_CHECKPOINT_WRITE_NS]).text,
-		format_ns((double)tallies[TALLY_CHECKPOINT_SYNC_NS]).text,
-		format_ns((double)vitals->autovacuum_ns * if_counted).text,
-		format_share(share_of(vitals->cpu_busy_ns, vitals->cpu_ns)).text);
-	putchar('\n');
-}
-
 static int report(const struct report_command *command, struct recording *recording,
 		  struct error *error)
 {
+	struct output_options output = command->output;
 	/* As in a trace, a flame graph is of stacks unless it is asked to be of something else. */
-	int usual = command->format == FORMAT_FOLDED && recording->has_stacks ? BY_CALLER : BY_LOCK;
+	int usual = output.format == FORMAT_FOLDED && recording->has_stacks ? BY_CALLER : BY_LOCK;
 	struct interval sum;
 	int result = recording_sum(recording, command->by < 0 ? usual : command->by, &sum, error);
 
-	if (!result && command->format == FORMAT_TEXT)
-		write_vitals(&sum);
+	output.vitals = &sum.vitals;
 	if (!result)
-		output_write(stdout, &sum.snapshot, command->format, command->top, true);
+		output_report(stdout, &sum.snapshot, &output, true);
 	interval_clear(&sum);
 	return result;
 }
@@ -189,7 +169,7 @@ static int report_as_page(const struct report_command *command, struct recording
 
 int command_report(int argc, char **argv, struct error *error)
 {
-	struct report_command command = { .by = -1, .top = TEXT_DEFAULT_TOP };
+	struct report_command command = { .by = -1 };
 	int result = options_parse(argc, argv, &syntax, &command, error);
 	struct recording recording;
 
