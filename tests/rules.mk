@@ -10,11 +10,11 @@ TEST_PG_CONFIG := $(firstword $(subst :, ,$(PGSTALL_PG_CONFIGS)) \
 	$(PGSTALL_CACHE)/debian-15/usr/lib/postgresql/15/bin/pg_config)
 SUBMAKE_FLAGS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) PG_CONFIG=$(TEST_PG_CONFIG)
 
-.PHONY: demo check test test-builds test-guests test-all lint bench FORCE
+.PHONY: demo check test test-slow test-builds test-guests test-all lint bench FORCE
 
 # Set-up is the remaking of an included file, so make starts again and sees what was installed.
-SETUP_GOALS := $(sort $(patsubst bench-%,bench,$(filter demo test test-builds test-guests \
-	test-packages test-sanitized fuzz chaos soak lint bench bench-%,$(MAKECMDGOALS))))
+SETUP_GOALS := $(sort $(patsubst bench-%,bench,$(filter demo test test-slow test-builds \
+	test-guests test-packages test-sanitized fuzz chaos soak lint bench bench-%,$(MAKECMDGOALS))))
 ifneq ($(SETUP_GOALS),)
 ifndef MAKE_RESTARTS
 include $(BUILD)/setup.mk
@@ -40,6 +40,10 @@ test:
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs first-guest-module
 	$(Q)$(call run_tests,'check one_guest' 'live:1/2 live:2/2' timed)
 
+test-slow:
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs
+	$(Q)$(call run_tests,slow)
+
 test-builds: STAGES := 'live,builds:1/2 live,builds:2/2' timed
 test-builds:
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs
@@ -52,7 +56,8 @@ test-guests:
 # One after another, whatever -j says, and on past a failure.
 test-all:
 	$(Q)failed=; \
-	for goal in test test-builds test-guests test-packages test-sanitized fuzz chaos; do \
+	for goal in test test-slow test-builds test-guests test-packages test-sanitized fuzz \
+		chaos; do \
 		$(MAKE) $$goal || failed="$$failed $$goal"; \
 	done; \
 	[ -z "$$failed" ] || { echo "These targets failed:$$failed" >&2; exit 1; }

@@ -14,6 +14,7 @@ GROUPS = {
     "one_guest": "shares the one short boot of `make test`",
     "all_guests": "needs any other boot; `make test-guests`",
     "builds": "needs a PostgreSQL that `make test` does not fetch; `make test-builds`",
+    "slow": "is too long for `make test`, and runs alone; `make test-slow`",
     "chaos": "kills pgstall under load; `make chaos`",
     "packages": "needs the clone and its packages; `make test-packages`",
     "sanitizers": "needs the sanitized build; `make test-sanitized`",

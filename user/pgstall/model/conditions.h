@@ -48,6 +48,7 @@ struct conditions {
 	enum wait_counting waits;
 	enum grouping by;
 	bool has_acquires, has_lookups;
+	bool has_wait_events, has_lock_roots, has_sessions, has_profile, has_hint_spins;
 	bool own_content_locks; /* BufferContent is not taken through LWLockAcquire */
 	uint64_t floor_ns;
 	double tsc_per_ns;

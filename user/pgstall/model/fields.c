@@ -28,6 +28,10 @@ static void value_add(const struct field *field, char *to, const char *from)
 	case FIELD_STRUCT:
 		fields_add(field->fields, to, from);
 		break;
+	case FIELD_HISTOGRAM:
+		for (size_t at = 0; at < field->size; at += number_element.size)
+			value_add(&number_element, to + at, from + at);
+		break;
 	case FIELD_ARRAY:
 		for (size_t at = 0; at < field->size; at += field->fields->size)
 			value_add(field->fields, to + at, from + at);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "pgstall/model/histogram.h"
 #include "pgstall/model/json_build.h"
 
 /* Far above any real figure, and low enough that no sum or ratio of them is infinite. */
@@ -47,6 +48,8 @@ static json_t *value_store(const struct field *field, const char *member)
 		return text[0] ? json_string(text) : NULL;
 	case FIELD_CHOICE:
 		return json_string(field->names[field_whole(field, member)]);
+	case FIELD_HISTOGRAM:
+		return histogram_store((const uint64_t *)member);
 	case FIELD_STRUCT:
 		return unless_empty(fields_store(json_object(), field->fields, member));
 	default:
@@ -82,6 +85,8 @@ static json_t *value_report(const struct field *field, const char *member)
 		return json_of_fraction(field_real(member));
 	case FIELD_FLAG:
 		return json_boolean(field_whole(field, member));
+	case FIELD_HISTOGRAM:
+		return histogram_report((const uint64_t *)member);
 	case FIELD_STRUCT:
 		return fields_report(json_object(), field->fields, member);
 	case FIELD_ARRAY:
@@ -155,6 +160,8 @@ static const char *value_load(const json_t *value, const struct field *field, co
 		text_clean(member, field->size, json_string_value(value),
 			   json_string_length(value));
 		return NULL;
+	case FIELD_HISTOGRAM:
+		return histogram_load(value, (uint64_t *)member) < 0 ? name : NULL;
 	case FIELD_STRUCT:
 		return json_is_object(value) ? fields_load(value, field->fields, member) : name;
 	case FIELD_ARRAY:

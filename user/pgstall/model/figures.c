@@ -2,19 +2,13 @@
 /* Derives percentiles, shares and scaled counts, and decides which figures are missing. */
 #include "pgstall/model/figures.h"
 
+#include "pgstall/model/histogram.h"
+
 #define TAIL 0.1
 
 double lock_quantile(const struct lock_row *row, double quantile)
 {
-	double rank = ceil(quantile * (double)row->waits.count);
-	uint64_t seen = 0;
-
-	for (unsigned int i = 0; row->buckets && i < HISTOGRAM_BUCKETS - 1; i++) {
-		seen += row->buckets[i];
-		if (seen && (double)seen >= rank)
-			return fmin((double)histogram_edge(i), (double)row->waits.max_ns);
-	}
-	return row->waits.count ? (double)row->waits.max_ns : NAN;
+	return histogram_quantile(row->buckets, row->waits.max_ns, quantile);
 }
 
 double lock_bucket_ns(const struct lock_row *row, unsigned int bucket)

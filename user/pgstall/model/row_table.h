@@ -20,9 +20,9 @@ struct row_transfer {
 
 /*
  * Merging, regrouping, trimming, ranking, clearing, recording, JSON and CSV all work from this.
- * To add a table, put its row's struct and its member in snapshot.h, describe it in a file under
- * rows/, and add it to the list in snapshot.c. Its source fills the rows that row_get() gives it,
- * and report/text.c shows them.
+ * To add a table, declare and describe its row in files under rows/, put its member in
+ * snapshot.h, and add it to the list in snapshot.c. Its source fills the rows that row_get() gives
+ * it, and report/text.c shows them.
  *
  * Most tables are hash tables, whose rows are summed if their keys are equal as bytes. Such a row
  * is a struct that begins with `UT_hash_handle hh`. A table that has a `count_offset` is an array
@@ -33,6 +33,7 @@ struct row_table {
 
 	/* In struct snapshot: the pointer to the first row, and an array's size_t count of rows. */
 	size_t rows_offset, count_offset;
+	size_t measured_offset; /* of a bool there that says whether rows were sought; or 0 */
 
 	size_t row_size, key_offset, key_size;
 	size_t waiter_offset; /* of a struct who within the row's key, from the row's start; or 0 */
@@ -64,6 +65,13 @@ struct row_table {
 	void (*finish)(struct snapshot *snapshot); /* runs once no more rows will be added */
 	void (*expire)(struct snapshot *snapshot); /* runs before a later snapshot is merged in */
 };
+
+/* If this is false, a lack of rows says nothing about the server. */
+static inline bool table_was_measured(const struct row_table *table,
+				      const struct snapshot *snapshot)
+{
+	return !table->measured_offset || *((const bool *)snapshot + table->measured_offset);
+}
 
 /* Finds the row that has a key, or makes it. In an array it always appends a row. */
 void *row_get(const struct row_table *table, struct snapshot *snapshot, const void *key);

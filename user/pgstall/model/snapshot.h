@@ -8,6 +8,12 @@
 #include "pgstall/model/lock_row.h"
 #include "pgstall/model/overhead.h"
 #include "pgstall/model/row_table.h"
+#include "pgstall/model/rows/hint_spins.h"
+#include "pgstall/model/rows/lock_roots.h"
+#include "pgstall/model/rows/profile.h"
+#include "pgstall/model/rows/sessions.h"
+#include "pgstall/model/rows/statements.h"
+#include "pgstall/model/rows/wait_events.h"
 
 /* Past these, the least important rows fold into their name's row. */
 #define SNAPSHOT_WAITED_ROWS 4096
@@ -64,6 +70,12 @@ struct snapshot {
 	struct section_fault_row *faults;
 	struct open_wait *open_waits;
 	size_t open_wait_count;
+	struct wait_event_row *wait_events;
+	struct lock_root_row *lock_roots;
+	struct session_row *sessions;
+	struct statement_row *statements;
+	struct profile_row *profile;
+	struct hint_spin_row *hint_spins;
 
 	struct labels labels;
 };

@@ -120,6 +120,10 @@ static void write_table(FILE *out, const struct snapshot *snapshot, const struct
 {
 	bool first = true;
 
+	if (!table_was_measured(table, snapshot)) {
+		fprintf(out, ",\"%s\":null", table->name);
+		return;
+	}
 	fprintf(out, ",\"%s\":[", table->name);
 	for_each_row_of(row, table, snapshot) {
 		write_value(out, first, json_of_row(snapshot, table, row), 0);

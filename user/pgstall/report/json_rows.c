@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "pgstall/model/fields_json.h"
+#include "pgstall/model/histogram.h"
 #include "pgstall/model/figures.h"
 #include "pgstall/model/json_build.h"
 #include "pgstall/model/labels.h"
@@ -127,18 +128,6 @@ json_t *json_of_key(const struct snapshot *snapshot, const struct lock_key *key)
 	return object;
 }
 
-static json_t *json_of_histogram(const struct lock_row *row)
-{
-	json_t *array = json_array();
-
-	for (unsigned int i = 0; row->buckets && i < HISTOGRAM_BUCKETS; i++)
-		if (row->buckets[i])
-			array_put(array,
-				  json_pack("{so so}", "le_ns", json_of_count(histogram_edge(i)),
-					    "count", json_of_count(row->buckets[i])));
-	return array;
-}
-
 static json_t *json_of_holders(const struct snapshot *snapshot, const struct lock_row *row)
 {
 	json_t *array = json_array();
@@ -197,7 +186,7 @@ json_t *json_of_lock(const struct snapshot *snapshot, const struct lock_row *row
 		   json_boolean(row->acquires_partial || calls_have_gaps(snapshot)));
 	object_set(object, "acquire_ns", json_of_whole(figures.acquires.cost.ns));
 	set_counters(object, "acquire_", &figures.acquires.cost);
-	object_set(object, "histogram", json_of_histogram(row));
+	object_set(object, "histogram", histogram_report(row->buckets));
 	object_set(object, "holders", json_of_holders(snapshot, row));
 	object_set(object, "lock_tags", json_of_tags(snapshot, row));
 	return object;

@@ -2,6 +2,7 @@
 /* Rebuilds an interval from a line that anyone may have written. */
 #include "base/alloc.h"
 #include "base/text.h"
+#include "pgstall/model/histogram.h"
 #include "pgstall/model/labels.h"
 #include "pgstall/model/recording/codec.h"
 
@@ -118,29 +119,12 @@ static const char *tag_decode(struct decoder *decoder, const json_t *object)
 	return decoder->row->tag_count > MOST_TAGS ? "tags" : problem;
 }
 
-/* Pairs of an upper edge and a count. Returns how many waits they hold, or -1. */
-static int64_t histogram_decode(const json_t *array, uint64_t buckets[HISTOGRAM_BUCKETS])
-{
-	int64_t total = 0;
-
-	for (size_t i = 0; i < json_array_size(array); i += 2) {
-		const json_t *edge = json_array_get(array, i),
-			     *count = json_array_get(array, i + 1);
-
-		if (!is_within(edge, INT64_MAX) || !is_within(count, INT64_MAX - total))
-			return -1;
-		buckets[histogram_bucket(json_integer_value(edge))] += json_integer_value(count);
-		total += json_integer_value(count);
-	}
-	return total;
-}
-
 /* `row` has the key and the fields, and `object` has the histogram, the holders and the tags. */
 static const char *lock_decode(struct decoder *decoder, const json_t *object,
 			       const struct lock_row *row)
 {
 	uint64_t buckets[HISTOGRAM_BUCKETS] = { 0 };
-	int64_t waits = histogram_decode(json_object_get(object, "histogram"), buckets);
+	int64_t waits = histogram_load(json_object_get(object, "histogram"), buckets);
 	struct lock_row whole = *row;
 
 	if (waits < 0 || !waits != !row->waits.count)

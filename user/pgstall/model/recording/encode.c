@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Writes an interval's raw sums as JSON. */
 #include "base/alloc.h"
+#include "pgstall/model/histogram.h"
 #include "pgstall/model/json_build.h"
 #include "pgstall/model/labels.h"
 #include "pgstall/model/recording/codec.h"
@@ -56,12 +57,7 @@ static json_int_t identity_number(struct encoder *encoder, const struct who *who
 
 static void lock_parts_encode(struct encoder *encoder, json_t *object, const struct lock_row *row)
 {
-	for (unsigned int i = 0; row->buckets && i < HISTOGRAM_BUCKETS; i++) {
-		if (!row->buckets[i])
-			continue;
-		list_put(object, "histogram", json_integer((json_int_t)histogram_edge(i)));
-		list_put(object, "histogram", json_integer((json_int_t)row->buckets[i]));
-	}
+	object_put(object, "histogram", histogram_store(row->buckets));
 	for (size_t i = 0; i < row->holder_count; i++) {
 		const struct holder *holder = &row->holders[i];
 		json_t *entry = json_pack("[isII]", holder->pid, holder_state_names[holder->state],
