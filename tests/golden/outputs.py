@@ -14,6 +14,7 @@ _REPORT = [str(BUILD / "pgstall"), "report"]
 _DIFF = [str(BUILD / "pgstall"), "diff"]
 _FORMATS = {
     "txt": _REPORT,
+    "verbose.txt": [*_REPORT, "--verbose"],
     "json": [*_REPORT, "--format", "json"],
     "csv": [*_REPORT, "--format", "csv"],
     "html": [*_REPORT, "--html", "-"],

@@ -87,7 +87,8 @@ def test_exact_is_guarded_only_on_request(stage):
     assert set(levels(trace)) == {"full"} and trace.reports[1]["overhead"]["budget"] is None
     assert max(each["overhead"]["share"] for each in trace.reports) > 0.02
 
-    with Trace(stage, "--hot", "exact", "--max-overhead", BUDGET, format="text") as trace:
+    with Trace(stage, "--hot", "exact", "--max-overhead", BUDGET, "--verbose",
+               format="text") as trace:
         storm_until(stage, lambda: not is_hash_search_probed(stage), look_up)
         wait_until(lambda: is_hash_search_probed(stage), "the probes to come back")
     assert re.search("dropped the hot probes.*recovered the hot probes", trace.errors, re.S)
@@ -111,7 +112,8 @@ def test_a_recording_keeps_the_cost_and_the_gaps(stage):
     assert overhead["share"] == pytest.approx(
         sum(overhead["cost_ns"].values()) / overhead["base_ns"], abs=1e-6)
     assert 0 < row_for(whole, lock)["unexamined_ns"] <= later.wall_ns
-    text = " ".join(run([BUILD / "pgstall", "report", recorder.path]).stdout.split())
+    text = " ".join(run([BUILD / "pgstall", "report", "--verbose",
+                         recorder.path]).stdout.split())
     assert re.search(r"holders be sought for \d+% of this wait .*% of that part, the holder", text)
     assert "(budget 10%)" in text
 

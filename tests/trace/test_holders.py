@@ -305,7 +305,7 @@ def test_holders_in_the_servers_own_sections(cluster):
 
 
 def test_text_says_it_in_words(stage):
-    with Trace(stage, format="text") as trace:
+    with Trace(stage, "--verbose", format="text") as trace:
         staged = wait_in(stage, stage.lock("spinlock"), "stopped", SLEEP_NEVER)
     [percent] = re.findall(r"(\d+)% of this wait, the holder was stopped", trace.output)
     assert 90 * staged.sure_ns / staged.seen.wall_ns <= int(percent) <= 100, (staged, trace.output)
