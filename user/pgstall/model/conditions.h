@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "pgstall/model/lock_key.h"
+#include "pgstall/model/origin.h"
 #include "pgstall/model/terms.h"
 
 enum hot_mode {
@@ -41,6 +42,7 @@ struct unavailable {
 
 /* These are the same in every snapshot of a trace. */
 struct conditions {
+	struct origin origin;
 	pid_t pid, inner_pid;
 	char version[32];
 	double max_overhead; /* a share; 0: none */

@@ -5,6 +5,7 @@
 
 #include "pgstall/model/activity.h"
 #include "pgstall/model/conditions.h"
+#include "pgstall/model/gaps.h"
 #include "pgstall/model/lock_row.h"
 #include "pgstall/model/overhead.h"
 #include "pgstall/model/row_table.h"
@@ -60,6 +61,7 @@ struct snapshot {
 	uint64_t hot_windows;
 	bool server_exited;
 	uint64_t crash_restarts;
+	struct gaps gaps;
 	uint64_t lost[LOST_COUNT];
 	struct overhead overhead;
 	struct activity activity;
