@@ -408,6 +408,8 @@ struct process_entry {
 	__u64 alive_ns, cpu_ns, runqueue_ns;
 	__u64 off_ns;		/* since it last left a CPU, or since we began to follow it */
 	__u64 added_code_pages; /* beyond the postmaster's: it has loaded a library */
+	__u64 event_ns;		/* for how long it has been in `event` */
+	__u32 event;		/* its wait_event_info, if it is asleep */
 	__u32 pid, inner_pid;
 	__u32 sleeps;
 	__u8 lower_bound;
