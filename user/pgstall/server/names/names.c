@@ -40,12 +40,12 @@ struct entry {
 
 struct names {
 	struct channel channel; /* constant */
-	uint64_t start_time;	/* constant */
 	pthread_t thread;
 
 	/* `lock` covers the rest, and is never held while the server is asked. */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
+	uint64_t start_time;
 	struct entry *entries; /* in the order of their last use */
 	size_t wanted_count;
 	bool busy, closed;
@@ -183,6 +183,7 @@ static void *resolve(void *context)
 	pthread_mutex_lock(&names->lock);
 	while (!names->closed) {
 		struct error error;
+		uint64_t start_time = names->start_time;
 		size_t count;
 		bool failed;
 
@@ -197,7 +198,7 @@ static void *resolve(void *context)
 		count = take_batch(names, batch);
 		names->busy = true;
 		pthread_mutex_unlock(&names->lock);
-		failed = channel_ask(&names->channel, names->start_time, batch, count, &error);
+		failed = channel_ask(&names->channel, start_time, batch, count, &error);
 		pthread_mutex_lock(&names->lock);
 		names->busy = false;
 		if (failed)
@@ -245,6 +246,19 @@ struct names *names_open(const struct channel *channel, const struct server *ser
 	names->owners = 1;
 	disown(names);
 	return NULL;
+}
+
+void names_follow(struct names *names, const struct server *server)
+{
+	pthread_mutex_lock(&names->lock);
+	names->start_time = server_start_time(server);
+	/* The failures were those of the server that has gone. */
+	names->failure_gap_ns = names->next_batch_ns = 0;
+	for (struct entry *entry = names->entries; entry; entry = entry->hh.next)
+		if (entry->failed)
+			set_wanted(names, entry, true);
+	pthread_cond_broadcast(&names->changed);
+	pthread_mutex_unlock(&names->lock);
 }
 
 void names_close(struct names *names)

@@ -14,6 +14,8 @@ struct names;
 /* Takes over `channel`, even if it fails. It does not wait for the server, and keeps no pointer. */
 struct names *names_open(const struct channel *channel, const struct server *server,
 			 struct error *error);
+/* After a restart of the same cluster, whose names still hold. */
+void names_follow(struct names *names, const struct server *server);
 /* Does not wait for the server either. */
 void names_close(struct names *names);
 
