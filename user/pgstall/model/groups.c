@@ -5,6 +5,13 @@
 #include "base/alloc.h"
 #include "pgstall/model/labels.h"
 
+const struct who_text who_texts[WHO_TEXT_COUNT] = {
+	{ "backend_type", offsetof(struct who, backend_type) },
+	{ "stack", offsetof(struct who, stack) },
+	{ "application", offsetof(struct who, application) },
+	{ "client", offsetof(struct who, client) },
+};
+
 struct who who_by(const struct who *who, enum grouping by)
 {
 	return (struct who){ .query_id = by == BY_QUERY ? who->query_id : 0,

@@ -4,6 +4,7 @@
 #define MODEL_WHO_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* What --by chooses. */
@@ -24,12 +25,47 @@ struct who {
 	uint32_t database, user; /* oids */
 	uint32_t backend_type;	 /* for snapshot_text(): "client backend" */
 	uint32_t stack;		 /* for snapshot_text(): "outermost;...;innermost" */
+	uint32_t application;	 /* for snapshot_text(): application_name */
+	uint32_t client;	 /* for snapshot_text(): an address without its port, or "local" */
+	uint64_t others;	 /* 1: it stands for all those that there was no room for */
 };
+
+/* The members that are numbers for snapshot_text(), and what recordings call them. */
+struct who_text {
+	const char *name;
+	size_t offset;
+};
+
+#define WHO_TEXT_COUNT 4
+extern const struct who_text who_texts[WHO_TEXT_COUNT];
+
+static inline uint32_t *who_text(const struct who *who, size_t index)
+{
+	return (uint32_t *)((char *)who + who_texts[index].offset);
+}
 
 static inline bool who_is_nobody(const struct who *who)
 {
-	return !(who->query_id | who->database | who->user | who->backend_type | who->stack);
+	return !(who->query_id | who->database | who->user | who->backend_type | who->stack |
+		 who->application | who->client | who->others);
 }
+
+#define APPLICATION_SIZE 64 /* NAMEDATALEN */
+#define CLIENT_SIZE 48	    /* holds an IPv6 address */
+
+enum session_state {
+	SESSION_UNKNOWN, /* as without track_activities, and in auxiliary processes */
+	SESSION_IDLE,
+	SESSION_ACTIVE,
+	SESSION_IDLE_IN_TRANSACTION,
+	SESSION_IDLE_IN_ABORTED,
+	SESSION_STATE_COUNT,
+};
+
+/* As in pg_stat_activity's wait_event_type and wait_event. */
+struct wait_event_name {
+	char type[16], name[64];
+};
 
 /* Who one live backend is, as read from its own memory. */
 struct backend_identity {
