@@ -66,10 +66,8 @@ static const char *const gauge_keys[GAUGE_COUNT] = {
 };
 
 static const char *const headcount_keys[HEADCOUNT_COUNT] = {
-	[HEADCOUNT_CONNECTIONS] = "connections",
-	[HEADCOUNT_ACTIVE] = "active",
-	[HEADCOUNT_BLOCKED] = "blocked",
-	[HEADCOUNT_WAL_SENDERS] = "wal_senders",
+	[HEADCOUNT_CONNECTIONS] = "connections", [HEADCOUNT_ACTIVE] = "active",
+	[HEADCOUNT_BLOCKED] = "blocked",	 [HEADCOUNT_WAL_SENDERS] = "wal_senders",
 	[HEADCOUNT_IO_WORKERS] = "io_workers",
 };
 

@@ -56,7 +56,7 @@ enum tally {
 	TALLY_PARALLEL_RUNQUEUE_NS,
 	TALLY_CHECKPOINTS, /* begun, restartpoints included */
 
-	TALLY_FORKS_NS, /* for which the next two are known */
+	TALLY_FORKS_NS,		/* for which the next two are known */
 	TALLY_PARALLEL_WORKERS, /* launched */
 	TALLY_CONNECTIONS, /* the postmaster's other new children, such as autovacuum workers too */
 
@@ -77,7 +77,7 @@ enum tally {
 	TALLY_THROTTLED_PERIODS,
 	TALLY_THROTTLED_NS, /* summed over CPUs, as the kernel does */
 
-	TALLY_FREE_LIST_POLLS, /* at which the list of unused buffers was read; 19 has none */
+	TALLY_FREE_LIST_POLLS,	 /* at which the list of unused buffers was read; 19 has none */
 	TALLY_FREE_LIST_STOCKED, /* of those: it had a buffer, so the pool was still filling */
 	TALLY_COUNT,
 };
@@ -91,10 +91,10 @@ enum gauge {
 	GAUGE_MAX_LOCKS, /* max_locks_per_transaction */
 	GAUGE_FAST_PATH_SLOTS,
 	GAUGE_SHARED_BUFFER_BYTES,
-	GAUGE_HUGE_PAGES,      /* enum toggle: whether they are in use */
-	GAUGE_WAL_COMPRESSION, /* enum toggle */
-	GAUGE_STATEMENTS,      /* entries of pg_stat_statements */
-	GAUGE_CHECKPOINT_NS,   /* when the last one began, since 1970 */
+	GAUGE_HUGE_PAGES,	/* enum toggle: whether they are in use */
+	GAUGE_WAL_COMPRESSION,	/* enum toggle */
+	GAUGE_STATEMENTS,	/* entries of pg_stat_statements */
+	GAUGE_CHECKPOINT_NS,	/* when the last one began, since 1970 */
 	GAUGE_CHECKPOINT_PHASE, /* enum checkpoint_phase */
 	GAUGE_CHECKPOINT_CAUSE, /* enum checkpoint_cause, of the last one that began */
 	GAUGE_CHECKPOINTER_PID,
@@ -194,7 +194,8 @@ struct activity {
 	uint64_t headcounts[HEADCOUNT_COUNT];
 	char settings[SETTING_COUNT][SETTING_SIZE]; /* empty: not known */
 
-	/* The time of a process that no poll saw is shared out as that of the young ones that were. */
+	/* The time of a process that no poll saw is shared out as that of the young ones that were.
+	 */
 	uint64_t cpu_by_kind[PROCESS_KIND_COUNT];
 
 	/* The longest stretch of TALLY_NO_COMMIT_NS, from its start, even if that was earlier. */

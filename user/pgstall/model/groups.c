@@ -18,7 +18,10 @@ struct who who_by(const struct who *who, enum grouping by)
 			     .database = by == BY_DATABASE ? who->database : 0,
 			     .user = by == BY_USER ? who->user : 0,
 			     .backend_type = by == BY_BACKEND ? who->backend_type : 0,
-			     .stack = by == BY_CALLER ? who->stack : 0 };
+			     .stack = by == BY_CALLER ? who->stack : 0,
+			     .application = by == BY_APPLICATION ? who->application : 0,
+			     .client = by == BY_CLIENT ? who->client : 0,
+			     .others = by > BY_CLASS && who->others };
 }
 
 static struct lock_key key_by(const struct lock_key *key, enum grouping by)
@@ -67,6 +70,8 @@ void snapshot_regroup(const struct snapshot *from, enum grouping by, struct snap
 		table_forget(table, to);
 		if (table == &lock_rows)
 			locks_regroup(to, from, &transfer);
+		else if (table == &session_rows || table == &statement_rows)
+			table_merge(table, to, from, NULL); /* active_sums() groups these */
 		else
 			table_merge(table, to, from, &transfer);
 	}

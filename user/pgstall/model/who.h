@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* What --by chooses. */
 enum grouping {
@@ -14,10 +15,18 @@ enum grouping {
 	BY_QUERY,
 	BY_DATABASE,
 	BY_USER,
-	BY_BACKEND,
+	BY_BACKEND, /* its type; --by also calls this "pid" */
+	BY_APPLICATION,
+	BY_CLIENT,
 	BY_CALLER,
 	GROUPING_COUNT,
 };
+
+/* The name that grouping_names has for a word that --by takes. */
+static inline const char *grouping_word(const char *word)
+{
+	return strcmp(word, "pid") ? word : "backend";
+}
 
 /* 0 in any field: there is none, it is not known, or it was not asked for. */
 struct who {

@@ -1,22 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The table of sampled active time, by session. */
+/* The table of sampled active time, by session and wait. Its rows are struct active_row. */
 #ifndef MODEL_ROWS_SESSIONS_H
 #define MODEL_ROWS_SESSIONS_H
 
-#include <sys/types.h>
+#include "pgstall/model/rows/active_time.h"
 
-#include "pgstall/model/row_table.h"
-
-struct session_key {
-	pid_t pid;
-};
-
-struct session_row {
-	UT_hash_handle hh;
-	struct session_key key;
-	uint64_t active_ns;
-};
-
+/* An owner has a pid, and all of `who` but a query id and a stack. */
 extern const struct row_table session_rows;
 
 #endif

@@ -1,20 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The table of sampled active time, by statement. */
+/* The table of sampled active time, by statement and wait. Its rows are struct active_row. */
 #ifndef MODEL_ROWS_STATEMENTS_H
 #define MODEL_ROWS_STATEMENTS_H
 
-#include "pgstall/model/row_table.h"
+#include "pgstall/model/rows/active_time.h"
 
-struct statement_key {
-	uint64_t query_id;
-};
-
-struct statement_row {
-	UT_hash_handle hh;
-	struct statement_key key;
-	uint64_t active_ns;
-};
-
+/* An owner has a query id or a fingerprint, and a text; or none, if the server hid them. */
 extern const struct row_table statement_rows;
 
 #endif
