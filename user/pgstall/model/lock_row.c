@@ -93,6 +93,8 @@ void lock_parts_add(void *to, const void *from, const struct row_transfer *trans
 	const struct lock_row *row = from;
 	struct lock_row *sum = to;
 
+	if (sum->key.page.relfilenode)
+		sum->page_kind = page_kind_merge(sum->page_kind, row->page_kind);
 	buckets_add(sum, row->buckets);
 	for (size_t i = 0; i < row->holder_count; i++) {
 		struct holder holder = row->holders[i];

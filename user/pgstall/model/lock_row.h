@@ -7,6 +7,7 @@
 
 #include "pgstall/model/calls.h"
 #include "pgstall/model/lock_key.h"
+#include "pgstall/model/page_kind.h"
 #include "pgstall/model/row_table.h"
 
 /* Past these, a row sums its least holders by state, and its rarest tags by type. */
@@ -41,6 +42,7 @@ struct waits {
 struct lock_row {
 	UT_hash_handle hh;
 	struct lock_key key;
+	enum page_kind page_kind; /* of key.page */
 	struct waits waits;
 	uint64_t *buckets; /* HISTOGRAM_BUCKETS of them, or NULL without waits */
 	struct holder *holders;

@@ -86,12 +86,13 @@ static json_t *json_of_page(const struct snapshot *snapshot, const struct page *
 	if (!page->relfilenode)
 		return json_null();
 	return json_pack(
-		"{so so so so ss so so}", "tablespace", json_of_count(page->tablespace), "database",
-		json_of_count(page->database), "database_name",
+		"{so so so so ss so so sb}", "tablespace", json_of_count(page->tablespace),
+		"database", json_of_count(page->database), "database_name",
 		json_of_text(snapshot_name(snapshot, name_key_of(NAME_DATABASE, page->database))),
 		"relfilenode", json_of_count(page->relfilenode), "fork", fork_name(page->fork),
 		"block", json_of_count(page->block), "relation",
-		json_of_text(snapshot_name(snapshot, name_key_of_page(page))));
+		json_of_text(snapshot_name(snapshot, name_key_of_page(page))), "catalog",
+		page_is_catalog(page));
 }
 
 static json_t *json_of_tags(const struct snapshot *snapshot, const struct lock_row *row)
@@ -155,6 +156,7 @@ json_t *json_of_lock(const struct snapshot *snapshot, const struct lock_row *row
 	lock_figures(snapshot, row, &figures);
 	object_set(object, "partition",
 		   row->key.partition < 0 ? json_null() : json_of_count(row->key.partition));
+	object_set(object, "page_kind", json_of_text(page_kind_names[row->page_kind]));
 	object_set(object, "folded", json_boolean(row->key.folded));
 	object_set(object, "waits", json_of_count(waits->count));
 	object_set(object, "spins", json_of_whole(figures.spins));

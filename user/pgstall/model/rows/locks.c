@@ -27,6 +27,7 @@ static const struct field fields[] = {
 	ARRAY("counters", waits.counters, count_element, counter_names),
 	WAITS(open),
 	WAITS(open_ns),
+	CHOICE("page_kind", page_kind, page_kind_names),
 	STRUCT("acquires", acquires, calls_fields),
 	{ 0 },
 };
