@@ -6,6 +6,11 @@
 
 #define TAIL 0.1
 
+/* A call that takes this many times as long as an empty wait is timed well by its probes. */
+#define FLOORS_OF_A_SLOW_CALL 10
+
+#define FEWEST_SAMPLES 4
+
 double lock_quantile(const struct lock_row *row, double quantile)
 {
 	return histogram_quantile(row->buckets, row->waits.max_ns, quantile);
@@ -49,11 +54,13 @@ double lock_examined_share(const struct lock_row *row)
 double snapshot_examined_ns(const struct snapshot *snapshot)
 {
 	const struct lock_row *row;
-	double ns = 0;
+	double ns = 0, all_ns = 0;
 
-	for_each_row(row, snapshot->locks)
+	for_each_row(row, snapshot->locks) {
 		ns += (double)row->waits.wait_ns * lock_examined_share(row);
-	return ns;
+		all_ns += (double)row->waits.wait_ns;
+	}
+	return ns >= LEAST_EXAMINED * all_ns ? ns : NAN;
 }
 
 static double count_scaled(const struct count *count, double cpu_ns)
@@ -75,6 +82,33 @@ static void cost_figures(const struct conditions *conditions, double ns, const s
 		cost->counters[COUNTER_CYCLES] = ns * conditions->tsc_per_ns;
 }
 
+void sampled_figures(const struct snapshot *snapshot, const struct sampled *sampled,
+		     struct cost_figures *figures)
+{
+	const struct usage *usage = &sampled->usage;
+
+	cost_figures(&snapshot->conditions, sampled->samples ? usage->ns : NAN, usage->counters,
+		     figures);
+	for (int i = 0; i < COUNTER_COUNT; i++)
+		if (snapshot->conditions.counters[i].name[0] && usage->counters[i].running <= 0)
+			figures->counters[i] = NAN;
+}
+
+/*
+ * The probes make a quick call take many times as long, and what they add cannot be taken out
+ * precisely. So their times stand only where every call was probed and samples would do worse.
+ */
+static bool samples_time_calls(const struct conditions *conditions, const struct calls *calls)
+{
+	if (!conditions->has_profile)
+		return false;
+	if (conditions->hot != HOT_EXACT || calls->count <= 0)
+		return true;
+	return calls->sampled.samples >= FEWEST_SAMPLES &&
+	       calls->usage.ns <
+		       calls->count * FLOORS_OF_A_SLOW_CALL * (double)conditions->floor_ns;
+}
+
 static void call_figures(const struct snapshot *snapshot, const struct calls *calls, bool probed,
 			 struct call_figures *figures)
 {
@@ -83,6 +117,7 @@ static void call_figures(const struct snapshot *snapshot, const struct calls *ca
 	/* If no sampling window saw a call, there may still have been some between windows. */
 	bool known = probed && (calls->count > 0 || saw_all);
 	struct cost_figures *cost = &figures->cost;
+	double events;
 
 	figures->count = known ? calls->count : NAN;
 	figures->blocked = known ? calls->blocked : NAN;
@@ -92,6 +127,23 @@ static void call_figures(const struct snapshot *snapshot, const struct calls *ca
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		if (!known || cost->counters[i] < 0)
 			cost->counters[i] = known ? 0 : NAN;
+	if (!samples_time_calls(conditions, calls) || (saw_all && calls_are_empty(calls)))
+		return;
+	/* Not every event can be sampled, so the probes count that of --event. */
+	events = cost->counters[COUNTER_EVENT];
+	sampled_figures(snapshot, &calls->sampled, cost);
+	cost->counters[COUNTER_EVENT] = events;
+}
+
+/* Without the profile, the time off a CPU would pass for the whole. */
+static void hold_figures(const struct snapshot *snapshot, const struct lock_row *row,
+			 struct lock_figures *figures)
+{
+	bool seen = snapshot->conditions.has_profile && lock_held_ns(row) > 0;
+
+	sampled_figures(snapshot, &row->held_on_cpu, &figures->held_on_cpu);
+	figures->held_ns = seen ? lock_held_ns(row) : NAN;
+	figures->held_off_cpu_ns = seen ? (double)row->held_off_cpu_ns : NAN;
 }
 
 void lock_figures(const struct snapshot *snapshot, const struct lock_row *row,
@@ -126,6 +178,7 @@ void lock_figures(const struct snapshot *snapshot, const struct lock_row *row,
 		     kind->has_acquires && !unprobed && conditions->has_acquires &&
 			     (row->key.address || row->key.folded),
 		     &figures->acquires);
+	hold_figures(snapshot, row, figures);
 	for (size_t i = 0; i < row->holder_count; i++)
 		figures->holder_ns[row->holders[i].state] += row->holders[i].wait_ns;
 }
@@ -158,9 +211,12 @@ static bool count_was_multiplexed(const struct count *count)
 
 bool counter_was_multiplexed(const struct snapshot *snapshot, enum counter counter)
 {
+	const struct sampled profile = profile_total(snapshot);
 	const struct table_row *table;
 	const struct lock_row *lock;
 
+	if (count_was_multiplexed(&profile.usage.counters[counter]))
+		return true;
 	for_each_row(lock, snapshot->locks)
 		if (count_was_multiplexed(&lock->waits.counters[counter]) ||
 		    count_was_multiplexed(&lock->acquires.usage.counters[counter]))

@@ -24,6 +24,8 @@ struct lock_figures {
 	double backend_share, tail_share;
 	struct cost_figures cost; /* of waiting */
 	struct call_figures acquires;
+	double held_ns, held_off_cpu_ns; /* estimates; NAN if no hold was seen */
+	struct cost_figures held_on_cpu;
 	uint64_t holder_ns[HOLDER_STATE_COUNT];
 };
 
@@ -31,6 +33,10 @@ void lock_figures(const struct snapshot *snapshot, const struct lock_row *row,
 		  struct lock_figures *figures);
 void table_figures(const struct snapshot *snapshot, const struct table_row *row,
 		   struct call_figures *figures);
+
+/* An estimate from samples, such as a row of the profile. What no sample found is NAN. */
+void sampled_figures(const struct snapshot *snapshot, const struct sampled *sampled,
+		     struct cost_figures *figures);
 
 double group_caused_ns(const struct snapshot *snapshot, const struct group *group);
 double group_acquires(const struct snapshot *snapshot, const struct group *group);
@@ -44,7 +50,15 @@ double lock_bucket_ns(const struct lock_row *row, unsigned int bucket);
 /* The share of a lock's wait time, less that in the run queue, for which holders were sought. */
 double lock_examined_share(const struct lock_row *row);
 
-/* The wait time of every lock, less the share for which no holder was sought. */
+/* From a smaller share of the wait time than this, nothing is said about its holders. */
+#define LEAST_EXAMINED 0.5
+
+static inline bool lock_holders_known(const struct lock_row *row)
+{
+	return lock_examined_share(row) >= LEAST_EXAMINED;
+}
+
+/* The wait time of every lock, less the share for which no holder was sought; NAN if too little. */
 double snapshot_examined_ns(const struct snapshot *snapshot);
 
 /* Whether a counter had to share the PMU, so that its counts were scaled up. */

@@ -1,11 +1,20 @@
 // SPDX-License-Identifier: MIT
-/* Adds to one lock's row, and keeps its holders and tags within their bounds. */
+/* Adds to one lock's row, and keeps its holders, tags and functions within their bounds. */
 #include "pgstall/model/lock_row.h"
 
 #include "base/alloc.h"
+#include "pgstall/model/field_list.h"
 
 /* Each type of lock tag may have a sum of its own, beside the ROW_TAGS that are not sums. */
 #define MOST_TAGS (2 * ROW_TAGS)
+
+#define OWNER struct held_function
+const struct field held_function_fields[] = {
+	FIELD(FIELD_TEXT, "function", name),
+	COUNT(cpu_ns),
+	{ 0 },
+};
+#undef OWNER
 
 /* A full row forgets who its smallest holder was, and keeps the state and the time. */
 void lock_add_holding(struct lock_row *row, struct holder added)
@@ -78,6 +87,45 @@ void lock_add_tag(struct lock_row *row, struct tag_count added)
 	lock_add_tag(row, added);
 }
 
+static bool function_is_sum(const struct held_function *function)
+{
+	return !strcmp(function->name, OTHERS);
+}
+
+static void function_add_to_sum(struct lock_row *row, uint64_t cpu_ns)
+{
+	lock_add_function(row, (struct held_function){ OTHERS, cpu_ns });
+}
+
+/* A full row adds its least function to the sum of the rest. */
+void lock_add_function(struct lock_row *row, struct held_function added)
+{
+	struct held_function *least = NULL;
+	uint64_t evicted_ns = added.cpu_ns;
+
+	if (!added.cpu_ns)
+		return;
+	for (size_t i = 0; i < row->function_count; i++) {
+		struct held_function *function = &row->functions[i];
+
+		if (!strcmp(function->name, added.name)) {
+			function->cpu_ns += added.cpu_ns;
+			return;
+		}
+		if (!function_is_sum(function) && (!least || function->cpu_ns < least->cpu_ns))
+			least = function;
+	}
+	if (function_is_sum(&added) || !least || row->function_count < ROW_FUNCTIONS) {
+		*ARRAY_APPEND(row->functions, row->function_count) = added;
+		return;
+	}
+	if (least->cpu_ns <= added.cpu_ns) {
+		evicted_ns = least->cpu_ns;
+		*least = added;
+	}
+	function_add_to_sum(row, evicted_ns);
+}
+
 static void buckets_add(struct lock_row *row, const uint64_t *buckets)
 {
 	if (!buckets)
@@ -110,6 +158,8 @@ void lock_parts_add(void *to, const void *from, const struct row_transfer *trans
 			tag.tag = (struct lock_tag){ .type = "unknown" };
 		lock_add_tag(sum, tag);
 	}
+	for (size_t i = 0; i < row->function_count; i++)
+		lock_add_function(sum, row->functions[i]);
 }
 
 void lock_add_row(struct lock_row *to, const struct lock_row *from)
@@ -137,6 +187,20 @@ static int tag_rank(const void *first, const void *second)
 	return DESCENDING(a->waits, b->waits);
 }
 
+static int function_rank(const void *first, const void *second)
+{
+	const struct held_function *a = first, *b = second;
+
+	return function_is_sum(a) - function_is_sum(b)
+		       ?: DESCENDING(a->cpu_ns, b->cpu_ns) ?: strcmp(a->name, b->name);
+}
+
+static void functions_rank(struct lock_row *row)
+{
+	if (row->function_count)
+		qsort(row->functions, row->function_count, sizeof(*row->functions), function_rank);
+}
+
 void lock_parts_rank(void *row)
 {
 	struct lock_row *lock = row;
@@ -145,6 +209,17 @@ void lock_parts_rank(void *row)
 		qsort(lock->holders, lock->holder_count, sizeof(*lock->holders), holder_rank);
 	if (lock->tag_count)
 		qsort(lock->tags, lock->tag_count, sizeof(*lock->tags), tag_rank);
+	functions_rank(lock);
+}
+
+void lock_keep_functions(struct lock_row *row, size_t room)
+{
+	uint64_t rest_ns = 0;
+
+	functions_rank(row);
+	while (row->function_count > room)
+		rest_ns += row->functions[--row->function_count].cpu_ns;
+	function_add_to_sum(row, rest_ns);
 }
 
 void lock_keep_holders(struct lock_row *row, size_t room)
@@ -171,6 +246,7 @@ void lock_parts_free(void *row)
 	free(lock->buckets);
 	free(lock->holders);
 	free(lock->tags);
+	free(lock->functions);
 }
 
 void lock_free(struct lock_row *row)

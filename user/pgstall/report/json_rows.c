@@ -147,6 +147,16 @@ static json_t *json_of_holders(const struct snapshot *snapshot, const struct loc
 	return array;
 }
 
+static json_t *json_of_functions(const struct lock_row *row)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < row->function_count; i++)
+		array_put(array,
+			  fields_report(json_object(), held_function_fields, &row->functions[i]));
+	return array;
+}
+
 json_t *json_of_lock(const struct snapshot *snapshot, const struct lock_row *row)
 {
 	json_t *object = json_of_key(snapshot, &row->key);
@@ -188,6 +198,12 @@ json_t *json_of_lock(const struct snapshot *snapshot, const struct lock_row *row
 		   json_boolean(row->acquires_partial || calls_have_gaps(snapshot)));
 	object_set(object, "acquire_ns", json_of_whole(figures.acquires.cost.ns));
 	set_counters(object, "acquire_", &figures.acquires.cost);
+	object_set(object, "held_ns", json_of_whole(figures.held_ns));
+	object_set(object, "held_off_cpu_ns", json_of_whole(figures.held_off_cpu_ns));
+	object_set(object, "held_samples",
+		   json_of_count_if(!isnan(figures.held_ns), row->held_on_cpu.samples));
+	set_counters(object, "held_", &figures.held_on_cpu);
+	object_set(object, "held_functions", json_of_functions(row));
 	object_set(object, "histogram", histogram_report(row->buckets));
 	object_set(object, "holders", json_of_holders(snapshot, row));
 	object_set(object, "lock_tags", json_of_tags(snapshot, row));
@@ -205,6 +221,18 @@ json_t *json_of_table(const struct snapshot *snapshot, const struct table_row *r
 	object_set(object, "lookups", json_of_whole(figures.count));
 	object_set(object, "time_ns", json_of_whole(figures.cost.ns));
 	set_counters(object, "", &figures.cost);
+	return object;
+}
+
+static json_t *json_of_function(const struct snapshot *snapshot, const struct profile_row *row)
+{
+	json_t *object = fields_report(json_object(), profile_rows.key_fields, &row->key);
+	struct cost_figures figures;
+
+	sampled_figures(snapshot, &row->own, &figures);
+	object_set(object, "samples", json_of_count(row->own.samples));
+	object_set(object, "cpu_ns", json_of_whole(figures.ns));
+	set_counters(object, "", &figures);
 	return object;
 }
 
@@ -226,6 +254,8 @@ json_t *json_of_row(const struct snapshot *snapshot, const struct row_table *tab
 		return json_of_lock(snapshot, row);
 	if (table == &hash_table_rows)
 		return json_of_table(snapshot, row);
+	if (table == &profile_rows)
+		return json_of_function(snapshot, row);
 	if (table == &section_fault_rows)
 		return json_of_fault(row);
 

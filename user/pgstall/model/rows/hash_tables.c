@@ -20,8 +20,10 @@ static const struct field fields[] = { STRUCT("lookups", lookups, calls_fields),
 static int rank(const void *first, const void *second)
 {
 	const struct table_row *a = first, *b = second;
-	int order = DESCENDING(a->lookups.usage.ns, b->lookups.usage.ns);
+	int order = DESCENDING(calls_weight(&a->lookups), calls_weight(&b->lookups));
 
+	if (!order)
+		order = DESCENDING(a->lookups.count, b->lookups.count);
 	return order ? order : memcmp(&a->key, &b->key, sizeof(a->key));
 }
 

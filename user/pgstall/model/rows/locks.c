@@ -8,6 +8,9 @@
 #define ROWS_WITH_ALL_HOLDERS 32
 #define FEW_HOLDERS 4
 
+/* Without exact counts, nearly all rows that have no waits are pages that one sample saw. */
+#define SAMPLED_UNWAITED_ROWS 2048
+
 #define OWNER struct lock_row
 #define WAITS(member) FIELD(FIELD_COUNT, #member, waits.member)
 static const struct field fields[] = {
@@ -29,6 +32,8 @@ static const struct field fields[] = {
 	WAITS(open_ns),
 	CHOICE("page_kind", page_kind, page_kind_names),
 	STRUCT("acquires", acquires, calls_fields),
+	STRUCT("held_on_cpu", held_on_cpu, sampled_fields),
+	COUNT(held_off_cpu_ns),
 	{ 0 },
 };
 #undef OWNER
@@ -65,7 +70,10 @@ static int lock_rank(const void *first, const void *second)
 	if (!order)
 		order = DESCENDING(a->waits.count, b->waits.count);
 	if (!order)
-		order = DESCENDING(a->acquires.usage.ns, b->acquires.usage.ns);
+		order = DESCENDING(lock_held_ns(a) + calls_weight(&a->acquires),
+				   lock_held_ns(b) + calls_weight(&b->acquires));
+	if (!order)
+		order = DESCENDING(a->acquires.count, b->acquires.count);
 	return order ? order : memcmp(&a->key, &b->key, sizeof(a->key));
 }
 
@@ -110,13 +118,15 @@ static void locks_trim(struct snapshot *snapshot)
 	struct lock_row *row;
 
 	for (enum row_class which = 0; which < ROW_CLASS_COUNT; which++) {
-		size_t count = 0;
+		size_t count = 0, room = class_room[which];
 
+		if (which == ROW_UNWAITED && snapshot->conditions.hot != HOT_EXACT)
+			room = SAMPLED_UNWAITED_ROWS;
 		for_each_row(row, snapshot->locks)
 			count += row_class(row) == which;
 		/* Halving leaves room for newcomers to grow before they are judged. */
-		if (count > class_room[which])
-			class_keep(snapshot, which, class_room[which] / 2);
+		if (count > room)
+			class_keep(snapshot, which, room / 2);
 	}
 	for_each_row(row, snapshot->locks)
 		holders += row->holder_count;
@@ -136,12 +146,36 @@ static bool has_folded_calls(const struct snapshot *snapshot, const struct lock_
 	return sum && sum->acquires.count > 0;
 }
 
+/* A hold has no site, so a spinlock's holds join the site at which it was waited for most. */
+static void holds_join_sites(struct snapshot *snapshot)
+{
+	struct lock_row *row, *holds;
+
+	HASH_SORT(snapshot->locks, lock_rank);
+	for_each_row(row, snapshot->locks) {
+		struct lock_key key = row->key;
+
+		if (!lock_kinds[key.kind].has_site || !key.address || !lock_was_waited_for(row))
+			continue;
+		memset(key.function, 0, sizeof(key.function));
+		memset(key.file, 0, sizeof(key.file));
+		key.line = 0;
+		HASH_FIND(hh, snapshot->locks, &key, sizeof(key), holds);
+		if (!holds || lock_was_waited_for(holds))
+			continue;
+		lock_add_row(row, holds);
+		HASH_DEL(snapshot->locks, holds);
+		lock_free(holds);
+	}
+}
+
 /* Gives the wait time that no holder accounts for to `unknown`. */
 static void locks_finish(struct snapshot *snapshot)
 {
 	struct lock_row *row;
 	struct lock_key key;
 
+	holds_join_sites(snapshot);
 	/* A lock that was folded and then came back has some of its calls in the folded row. */
 	for_each_row(row, snapshot->locks) {
 		lock_key_fold(&key, &row->key);
@@ -158,6 +192,7 @@ static void locks_finish(struct snapshot *snapshot)
 			known += row->holders[i].wait_ns;
 		if (known < row->waits.wait_ns)
 			lock_add_holder(row, 0, HOLDER_UNKNOWN, row->waits.wait_ns - known);
+		lock_keep_functions(row, ROW_FUNCTIONS_SHOWN);
 	}
 }
 
@@ -168,7 +203,7 @@ static void locks_expire(struct snapshot *snapshot)
 
 	HASH_ITER(hh, snapshot->locks, row, next) {
 		row->waits.open = row->waits.open_ns = 0;
-		if (!row->waits.count && row->acquires.count <= 0) {
+		if (lock_is_empty(row)) {
 			HASH_DEL(snapshot->locks, row);
 			lock_free(row);
 		}
