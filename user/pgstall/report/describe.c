@@ -137,5 +137,11 @@ struct label who_label(const struct snapshot *snapshot, const struct who *who, e
 		return label_of("%s", snapshot_text(snapshot, who->backend_type));
 	if (by == BY_CALLER && snapshot_text(snapshot, who->stack))
 		return callers_label(snapshot_text(snapshot, who->stack));
-	return (struct label){ "n/a" };
+	if (by == BY_APPLICATION && snapshot_text(snapshot, who->application))
+		return label_of("%s", *snapshot_text(snapshot, who->application)
+					      ? snapshot_text(snapshot, who->application)
+					      : "(no name)");
+	if (by == BY_CLIENT && snapshot_text(snapshot, who->client))
+		return label_of("%s", snapshot_text(snapshot, who->client));
+	return who->others ? (struct label){ OTHERS } : (struct label){ "n/a" };
 }
