@@ -14,6 +14,7 @@
 #include <linux/version.h>
 #include <linux/vmalloc.h>
 
+#include "hold_list.h"
 #include "member.h"
 #include "state.h"
 
@@ -99,6 +100,20 @@ static long ioctl_ranges(struct table *table, const void __user *user)
 	return oncpu_table_add_ranges(table, u64_to_user_ptr(args.ranges), args.count);
 }
 
+static long ioctl_hold_list(struct member *member, const void __user *user)
+{
+	struct oncpu_hold_list list;
+
+	if (copy_from_user(&list, user, sizeof(list)))
+		return -EFAULT;
+	return oncpu_hold_list_valid(&list) ? oncpu_member_set_holds(member, &list) : -EINVAL;
+}
+
+static long ioctl_pause(struct table *table, unsigned long argument)
+{
+	return argument > 1 ? -EINVAL : oncpu_table_pause(table, argument);
+}
+
 static long ioctl_yield(struct table *table, const void __user *user)
 {
 	struct oncpu_yield_args args;
@@ -139,6 +154,10 @@ static long oncpu_ioctl(struct file *file, unsigned int command, unsigned long a
 		return member ? ioctl_yield(member->table, user) : -ENOTCONN;
 	case ONCPU_IOC_AWAIT:
 		return member ? ioctl_await(member->table, user) : -ENOTCONN;
+	case ONCPU_IOC_HOLD_LIST:
+		return member ? ioctl_hold_list(member, user) : -ENOTCONN;
+	case ONCPU_IOC_PAUSE:
+		return member ? ioctl_pause(member->table, argument) : -ENOTCONN;
 	default:
 		return -ENOTTY;
 	}

@@ -12,6 +12,7 @@
 #include <linux/tracepoint.h>
 #include <linux/version.h>
 
+#include "holds.h"
 #include "member.h"
 #include "state.h"
 
@@ -20,7 +21,7 @@ static DEFINE_READ_MOSTLY_HASHTABLE(members, 14);
 
 static struct oncpu_slot *slot_of(const struct table *table, u64 id)
 {
-	return &table->shared->slots[ONCPU_ID_SLOT(id)];
+	return &table->shared->table.slots[ONCPU_ID_SLOT(id)];
 }
 
 /* Under RCU. For a task that is no member, this is usually one load of an empty bucket. */
@@ -37,7 +38,7 @@ static __always_inline struct member *member_find(const struct task_struct *task
 /* Swaps `from` for `to` in one way of the address's bucket. */
 static bool bucket_swap(struct table *table, u64 address, u64 from, u64 to)
 {
-	u64 *bucket = table->shared->holders[ONCPU_BUCKET(address)];
+	u64 *bucket = table->shared->table.holders[ONCPU_BUCKET(address)];
 
 	for (int way = 0; way < ONCPU_WAYS; way++)
 		if (READ_ONCE(bucket[way]) == from && cmpxchg(&bucket[way], from, to) == from)
@@ -50,6 +51,7 @@ static void member_resume(struct member *member, u64 word)
 {
 	struct oncpu_slot *slot = slot_of(member->table, member->id);
 
+	oncpu_holds_withdraw(member->table->shared, ONCPU_ID_SLOT(member->id));
 	if (slot->address) {
 		bucket_swap(member->table, slot->address, member->id, 0);
 		WRITE_ONCE(slot->address, 0);
@@ -73,15 +75,22 @@ static void switch_out(struct member *member)
 {
 	struct table *table = member->table;
 	struct oncpu_slot *slot = slot_of(table, member->id);
-	u64 address = oncpu_table_held_address(table);
+	u64 address;
 
+	if (READ_ONCE(table->shared->table.paused))
+		return;
 	/* Not the tracepoint's `preempt`, which is false when user code is preempted. */
 	WRITE_ONCE(slot->word, member->id | oncpu_state_off_cpu(task_is_running(current)));
+	/* Midway through exec, the memory is already that of a program that never joined. */
+	if (current->in_execve)
+		return;
+	oncpu_holds_publish(table->shared, ONCPU_ID_SLOT(member->id), &member->holds);
+	address = oncpu_table_held_address(table);
 	if (!address)
 		return;
 	WRITE_ONCE(slot->address, address);
 	if (!bucket_swap(table, address, 0, member->id))
-		atomic64_inc((atomic64_t *)&table->shared->dropped);
+		atomic64_inc((atomic64_t *)&table->shared->table.dropped);
 }
 
 static void wake_up_member(struct member *member)
@@ -202,6 +211,20 @@ void oncpu_member_free(struct member *member)
 	oncpu_member_leave(member);
 	oncpu_table_put(member->table);
 	kfree_rcu(member, rcu);
+}
+
+/* A list exposes the task's memory, so only the task itself may set it. */
+int oncpu_member_set_holds(struct member *member, const struct oncpu_hold_list *list)
+{
+	int error = -EPERM;
+
+	raw_spin_lock_irq(&member->lock);
+	if (member->task == current) {
+		member->holds = *list;
+		error = 0;
+	}
+	raw_spin_unlock_irq(&member->lock);
+	return error;
 }
 
 /* The file may live on in a child, and the ranges mean nothing in a new program. */

@@ -10,8 +10,9 @@
  * @node: in the hash of members by task: changed under members_lock, read under RCU
  * @task: NULL once it has left. Holds no reference, since a task leaves as it exits. Written
  *	  under both members_lock and @lock.
- * @lock: covers @awaited and the slot. Nests inside the scheduler's locks.
+ * @lock: covers @awaited, @holds and the slot. Nests inside the scheduler's locks.
  * @awaited: somebody sleeps until it runs
+ * @holds: where the task lists its locks
  * @id: constant
  * @table: constant; the member holds a reference
  * @rcu: frees it
@@ -21,6 +22,7 @@ struct member {
 	struct task_struct *task;
 	raw_spinlock_t lock;
 	bool awaited;
+	struct oncpu_hold_list holds;
 	u64 id;
 	struct table *table;
 	struct rcu_head rcu;
@@ -29,6 +31,7 @@ struct member {
 struct member *oncpu_member_join(const struct oncpu_token *token);
 void oncpu_member_leave(struct member *member);
 void oncpu_member_free(struct member *member);
+int oncpu_member_set_holds(struct member *member, const struct oncpu_hold_list *list);
 int oncpu_member_yield(struct table *table, u64 id);
 int oncpu_member_await(struct table *table, u64 id, u32 runs, u32 timeout_ns);
 

@@ -37,7 +37,8 @@ struct oncpu_slot {
 	__u64 address; /* what its range's rule gave, while switched out inside one; else 0 */
 	__u32 runs;    /* goes up each time the task is switched in */
 	__u32 cpu;     /* where it runs, or last ran */
-	__u64 reserved;
+	__u32 holds;   /* how many of its entries in oncpu_holds.locks count; 0 while it runs */
+	__u32 reserved;
 };
 
 /* A task with an address is listed in that address's bucket, which is one cache line. */
@@ -48,15 +49,61 @@ struct oncpu_slot {
 #define ONCPU_CAP_YIELD 0x1  /* directed yield */
 #define ONCPU_CAP_AWAIT 0x2  /* a sleeper is woken once the task has run */
 #define ONCPU_CAP_WAKEUP 0x4 /* a woken task is PREEMPTED until it runs, not still SLEEPING */
+#define ONCPU_CAP_HOLDS 0x8  /* members' lists of held locks are read, and can be mapped */
+#define ONCPU_CAP_PAUSE 0x10 /* a member can pause the table */
 
 /* What mmap gives, at offset 0: shared and read-only. */
 struct oncpu_table {
 	__u32 version;
 	__u32 capabilities;
-	__u64 dropped; /* addresses not listed because their bucket was full */
-	__u64 reserved[6];
+	__u64 dropped; /* addresses not listed: their bucket was full, or their list too long */
+	__u64 paused;  /* the module's answer to ONCPU_IOC_PAUSE */
+	__u64 reserved[5];
 	struct oncpu_slot slots[ONCPU_SLOTS];
 	__u64 holders[ONCPU_BUCKETS][ONCPU_WAYS]; /* task ids, or 0 */
+};
+
+/*
+ * Where a member keeps the addresses of the locks that it holds, in any mode. Each time it is
+ * switched out, the provider reads the count, and then the last ONCPU_MAX_HOLDS entries. It skips
+ * null addresses and memory that is not resident, and takes a count above the capacity for 0.
+ */
+struct oncpu_hold_list {
+	__u64 count;	/* the address of a 32-bit count of entries; 0 for no list */
+	__u64 entries;	/* the address of the first entry */
+	__u32 capacity; /* in entries */
+	__u16 stride;	/* bytes from one entry to the next */
+	__u16 offset;	/* of the lock's 64-bit address in an entry */
+	__u32 flags;
+	__u32 reserved;
+};
+
+#define ONCPU_MAX_HOLDS 32
+#define ONCPU_HOLD_BUCKETS 1024
+#define ONCPU_HOLD_WAYS 15
+
+/* A lock's address picks a bucket, and a tag. A way has the tag, and in its low bits a slot. */
+#define ONCPU_HOLD_HASH(lock) ((__u64)(lock)*0x9e3779b97f4a7c15ULL)
+#define ONCPU_HOLD_BUCKET(lock) ((__u32)(ONCPU_HOLD_HASH(lock) >> 54))
+#define ONCPU_HOLD_TAG(lock)                                                                       \
+	((__u32)(ONCPU_HOLD_HASH(lock) >> 23) / ONCPU_SLOTS * ONCPU_SLOTS | 1U << 31)
+
+/* One cache line, which is all that a waiter reads while the lock's holders run. */
+struct oncpu_hold_bucket {
+	__u32 ways[ONCPU_HOLD_WAYS]; /* tag | slot, or 0 */
+	__u32 unlisted;		     /* holds, of members still off their CPUs, that found no way */
+};
+
+/* The locks that members hold while they are off their CPUs. */
+struct oncpu_holds {
+	struct oncpu_hold_bucket buckets[ONCPU_HOLD_BUCKETS];
+	__u64 locks[ONCPU_SLOTS][ONCPU_MAX_HOLDS];
+};
+
+/* With ONCPU_CAP_HOLDS, mmap gives this much. A client may still map the table alone. */
+struct oncpu_mapping {
+	struct oncpu_table table;
+	struct oncpu_holds holds;
 };
 
 /* Registers have their DWARF numbers. x86-64: rax rdx rcx rbx rsi rdi rbp rsp r8 ... r15. */
@@ -168,5 +215,15 @@ struct oncpu_await_args {
 #define ONCPU_IOC_RANGES _IOW(ONCPU_IOC_MAGIC, 0x43, struct oncpu_ranges_args)
 #define ONCPU_IOC_YIELD _IOW(ONCPU_IOC_MAGIC, 0x44, struct oncpu_yield_args)
 #define ONCPU_IOC_AWAIT _IOW(ONCPU_IOC_MAGIC, 0x45, struct oncpu_await_args)
+
+/* Replaces the list of the file's task. EPERM: the caller is another task, or it has left. */
+#define ONCPU_IOC_HOLD_LIST _IOW(ONCPU_IOC_MAGIC, 0x46, struct oncpu_hold_list)
+
+/*
+ * With the argument 1, members that are switched out from now on still show as running, which
+ * saves most of what a switch costs. With 0, each shows truly again from its next switch.
+ * EPERM: the caller is not the user who owns the table.
+ */
+#define ONCPU_IOC_PAUSE _IO(ONCPU_IOC_MAGIC, 0x47)
 
 #endif

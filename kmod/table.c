@@ -46,8 +46,9 @@ static struct table *table_create(const struct oncpu_token *token)
 		kvfree(table);
 		return ERR_PTR(-ENOMEM);
 	}
-	table->shared->version = ONCPU_ABI_VERSION;
-	table->shared->capabilities = ONCPU_CAP_YIELD | ONCPU_CAP_AWAIT | ONCPU_CAP_WAKEUP;
+	table->shared->table.version = ONCPU_ABI_VERSION;
+	table->shared->table.capabilities = ONCPU_CAP_YIELD | ONCPU_CAP_AWAIT | ONCPU_CAP_WAKEUP |
+					    ONCPU_CAP_HOLDS | ONCPU_CAP_PAUSE;
 	table->owner = current_euid();
 	table->pid_ns = get_pid_ns(task_active_pid_ns(current));
 	table->token = *token;
@@ -164,6 +165,14 @@ int oncpu_table_add_ranges(struct table *table, const struct oncpu_range __user 
 	}
 	mutex_unlock(&table->ranges_lock);
 	return error;
+}
+
+int oncpu_table_pause(struct table *table, bool paused)
+{
+	if (!uid_eq(table->owner, current_euid()))
+		return -EPERM;
+	WRITE_ONCE(table->shared->table.paused, paused);
+	return 0;
 }
 
 static u64 register_read(const void *regs, u8 number)

@@ -39,7 +39,7 @@ struct table {
 	kuid_t owner;
 	struct pid_namespace *pid_ns;
 	struct oncpu_token token;
-	struct oncpu_table *shared;
+	struct oncpu_mapping *shared;
 	struct member __rcu *members[ONCPU_SLOTS];
 	DECLARE_BITMAP(used, ONCPU_SLOTS);
 	u32 next_slot;
@@ -53,6 +53,7 @@ struct table {
 struct table *oncpu_table_get(const struct oncpu_token *token);
 void oncpu_table_put(struct table *table);
 int oncpu_table_add_ranges(struct table *table, const struct oncpu_range __user *from, u32 count);
+int oncpu_table_pause(struct table *table, bool paused);
 u64 oncpu_table_held_address(struct table *table);
 void oncpu_table_wake_soon(struct table *table);
 

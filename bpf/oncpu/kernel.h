@@ -47,6 +47,7 @@ struct thread_info___oncpu {
 struct task_struct___oncpu {
 	struct thread_info___oncpu thread_info;
 	unsigned int flags;
+	unsigned int in_execve : 1;
 	const struct cred___oncpu *real_cred;
 	struct files_struct___oncpu *files;
 };

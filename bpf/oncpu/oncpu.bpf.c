@@ -9,6 +9,7 @@
 #include <asm/errno.h>
 
 #include "bpf/oncpu/kernel.h"
+#include "bpf/oncpu/holds.h"
 #include "bpf/shared/oncpu.h"
 #include "bpf/lib/barrier.h"
 #include "bpf/lib/rule.h"
@@ -21,6 +22,8 @@ struct member {
 	__u64 id;
 	__u32 table;
 	__u32 pid; /* in the initial namespace, as of the join: exec can change a thread's pid */
+	bool away; /* its slot may show it off its CPU */
+	struct oncpu_hold_list holds;
 };
 
 struct {
@@ -47,9 +50,9 @@ struct {
 			});                                                                        \
 	} name SEC(".maps")
 
-PER_TABLE(tables, struct oncpu_table);
+PER_TABLE(tables, struct oncpu_mapping);
 PER_TABLE(range_lists, struct range_list);
-PER_TABLE(wanted, struct wanted_slots);
+PER_TABLE(wanted, struct wanted);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -72,6 +75,11 @@ struct {
 __u64 member_pids[PID_MAX_LIMIT / 64];
 struct command command;
 __u64 lost_wakes;
+
+static __always_inline struct task_struct___oncpu *more_of(struct task_struct *task)
+{
+	return (struct task_struct___oncpu *)task;
+}
 
 static __always_inline __u64 *pid_word(__u32 pid)
 {
@@ -133,11 +141,18 @@ static __always_inline bool bucket_swap(struct oncpu_table *table, __u64 address
 	return false;
 }
 
+/* The table is the first part of its map's value. */
+static __always_inline struct oncpu_mapping *mapping_of(struct oncpu_table *table)
+{
+	return (struct oncpu_mapping *)table;
+}
+
 static __always_inline void holder_unlist(struct oncpu_table *table, __u64 id)
 {
 	struct oncpu_slot *slot = slot_of(table, id);
 	__u64 address = READ_ONCE(slot->address);
 
+	holds_withdraw(mapping_of(table), ONCPU_ID_SLOT(id));
 	if (address) {
 		bucket_swap(table, address, id, 0);
 		slot->address = 0;
@@ -199,7 +214,7 @@ static int grace_end(void *map, __u32 *key, struct grace *value)
 static __always_inline void sleepers_wake(const struct member *member)
 {
 	struct wake_event event = { .table = member->table, .slot = ONCPU_ID_SLOT(member->id) };
-	struct wanted_slots *asked = value_of(&wanted, member->table);
+	struct wanted *asked = value_of(&wanted, member->table);
 	struct grace *value;
 	__u8 *flag;
 
@@ -229,36 +244,57 @@ static __always_inline void mark_running(struct oncpu_table *table, const struct
 	sleepers_wake(member);
 }
 
-static __always_inline void switch_out(struct task_struct *task, const struct member *member)
+static __always_inline void switch_in(struct member *member)
 {
-	struct oncpu_table *table = value_of(&tables, member->table);
-	__u64 id = member->id, address;
+	struct oncpu_table *table;
 
+	if (!member->away)
+		return;
+	member->away = false;
+	table = value_of(&tables, member->table);
+	if (table && slot_owned(slot_of(table, member->id), member->id))
+		mark_running(table, member);
+}
+
+static __always_inline void switch_out(struct task_struct *task, struct member *member)
+{
+	const struct wanted *asked = value_of(&wanted, member->table);
+	__u64 id = member->id, address;
+	struct oncpu_table *table;
+	__u32 holds;
+
+	/* A kernel may skip a BPF program now and then, so catch up on a switch that we missed. */
+	switch_in(member);
+	if (!asked || asked->paused)
+		return;
+	table = value_of(&tables, member->table);
 	if (!table || !slot_owned(slot_of(table, id), id))
 		return;
-	/* A kernel may skip a BPF program now and then, so catch up on a switch that we missed. */
-	if (slot_of(table, id)->word != (id | ONCPU_RUNNING))
-		mark_running(table, member);
+	member->away = true;
+	/* It may have moved while the table was paused. */
+	slot_of(table, id)->cpu = bpf_get_smp_processor_id();
 	/* Not the tracepoint's `preempt`, which is false when user code is preempted. */
 	slot_set_state(slot_of(table, id), id, oncpu_state_off_cpu(task->__state == TASK_RUNNING));
 	address = held_address(task, member->table);
+	holds = holds_count(&member->holds);
+	/* Midway through exec, the memory is already that of a program that never joined. */
+	if ((!address && !holds) || BPF_CORE_READ_BITFIELD(more_of(task), in_execve))
+		return;
 	if (address)
 		holder_list(table, id, address);
-}
-
-static __always_inline void switch_in(const struct member *member)
-{
-	struct oncpu_table *table = value_of(&tables, member->table);
-
-	if (table && slot_owned(slot_of(table, member->id), member->id))
-		mark_running(table, member);
+	if (holds) {
+		holds_publish(mapping_of(table), ONCPU_ID_SLOT(id), &member->holds, holds);
+		/* If the member was removed meanwhile, nobody else will withdraw them. */
+		if (!slot_owned(slot_of(table, id), id))
+			holds_withdraw(mapping_of(table), ONCPU_ID_SLOT(id));
+	}
 }
 
 /* There is no hook on sched_wakeup: it would nearly double what every other task pays. */
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
 {
-	const struct member *member = member_find(prev);
+	struct member *member = member_find(prev);
 
 	if (member)
 		switch_out(prev, member);
@@ -284,8 +320,9 @@ static __always_inline void member_remove(struct task_struct *task)
 	table = value_of(&tables, member.table);
 	if (!table)
 		return;
-	holder_unlist(table, member.id);
+	/* In this order, a hook that lists the member now is either seen here or sees the 0. */
 	__sync_lock_test_and_set(&slot_of(table, member.id)->word, 0);
+	holder_unlist(table, member.id);
 	sleepers_wake(&member);
 }
 
@@ -301,11 +338,6 @@ int BPF_PROG(on_task_exec, struct task_struct *task)
 {
 	member_remove(task);
 	return 0;
-}
-
-static __always_inline struct task_struct___oncpu *more_of(struct task_struct *task)
-{
-	return (struct task_struct___oncpu *)task;
 }
 
 static __always_inline enum oncpu_state task_state(struct task_struct *task)
@@ -379,17 +411,24 @@ static __always_inline void grace_init(void)
 
 static __always_inline int member_add(const struct cred___oncpu *peer, struct task_struct *task)
 {
-	struct member member = { .id = command.id, .table = command.table, .pid = task->pid };
+	struct member member = { .id = command.id,
+				 .table = command.table,
+				 .pid = task->pid,
+				 .away = true,
+				 .holds = command.holds };
 	struct task_struct *key = task;
-	const struct member *found = bpf_map_lookup_elem(&members, &key);
+	struct member *found = bpf_map_lookup_elem(&members, &key);
 	struct oncpu_table *table = value_of(&tables, member.table);
 	struct oncpu_slot *slot;
 	__u64 first;
 
-	/* A client that timed out waiting for the answer repeats its request to join. */
+	/* A client repeats its request to join if it gave up on the answer, or has a new list. */
 	if (found) {
+		if (found->table != member.table)
+			return -EBUSY;
 		command.id = found->id;
-		return found->table == member.table ? 0 : -EBUSY;
+		found->holds = member.holds;
+		return 0;
 	}
 	if (!table || !member.id)
 		return -ENOSPC;

@@ -15,9 +15,10 @@ struct range_list {
 	struct oncpu_range ranges[ONCPU_MAX_RANGES];
 };
 
-/* Clients set a slot's byte to be woken when its task has run. They may write anything here. */
-struct wanted_slots {
-	__u8 slots[ONCPU_SLOTS];
+/* What clients ask of the hooks. They may write anything here. */
+struct wanted {
+	__u8 slots[ONCPU_SLOTS]; /* wake us when this slot's task has run */
+	__u8 paused;		 /* as by ONCPU_IOC_PAUSE */
 };
 
 /* In the ring buffer: an awaited task has run. A table out of range only wakes the server. */
@@ -38,7 +39,8 @@ struct command {
 	int socket;
 	int pid; /* in the peer's namespace */
 	__u32 table;
-	__u64 id;   /* to join with, or 0 if the table is full; a member's own comes back */
+	__u64 id; /* to join with, or 0 if the table is full; a member's own comes back */
+	struct oncpu_hold_list holds; /* to join with; it replaces a member's */
 	int result; /* a state, 0, or a negative errno; left alone if there is no such task */
 };
 

@@ -28,7 +28,7 @@ ALLOWED: dict[str, list[str]] = {
     "user/pgstall/blockers": _LIVE,
     "user/pgstall/report": ["user/base", _MODEL],
     "user/pgstall/cmd": ["user/base", _MODEL, _SERVER, *_COMMAND_PARTS],
-    "user/oncpu/lib": ["user/base", "kmod"],
+    "user/oncpu/lib": ["user/base", "bpf/shared", "kmod"],
     "user/oncpu/daemon": ["user/base", "user/oncpu/lib", "bpf/shared", "kmod"],
     "user/oncpu/example": ["user/oncpu/lib"],
     "user/pg_oncpu": ["user/base", "user/binary", "user/oncpu/lib", "kmod"],

@@ -29,7 +29,8 @@ def _obey(pipe: Connection, socket: Path, token: bytes) -> None:
     handle = ctypes.c_void_p(library.oncpu_open(token))
     while True:
         name, *arguments = pipe.recv()
-        pipe.send(getattr(library, f"oncpu_{name}")(handle, *map(ctypes.c_uint64, arguments)))
+        first = [] if name == "ping" else [handle]
+        pipe.send(getattr(library, f"oncpu_{name}")(*first, *map(ctypes.c_uint64, arguments)))
 
 
 class Member:
@@ -48,7 +49,7 @@ class Member:
         self._process.join()
 
     def call(self, name: str, *arguments: int) -> Any:
-        """Calls oncpu_NAME there, with its handle first."""
+        """Calls oncpu_NAME there, with its handle first if it takes one."""
         self._pipe.send((name, *arguments))
         assert self._pipe.poll(60), f"oncpu_{name} blocked"
         return self._pipe.recv()

@@ -70,6 +70,8 @@ def test_a_stopped_server_blocks_nobody(socket):
         server.send_signal(signal.SIGSTOP)
         wait_until(lambda: first.call("join", 0) == -errno.EINPROGRESS, "the heartbeat to stop")
         assert second.call("join", 20) == -errno.EINPROGRESS
+        assert second.call("ping", 20) == -errno.ETIMEDOUT
+        wait_until(lambda: second.call("join", 0) == -errno.ETIMEDOUT, "the hang to be reported")
         server.send_signal(signal.SIGCONT)
         meet(first, second, BPF)
 

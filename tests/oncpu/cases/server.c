@@ -95,9 +95,9 @@ static void only_the_caller_joins_or_leaves(void **state)
 
 static void the_descriptors_allow_no_writing(void **state)
 {
-	static struct oncpu_table value;
+	static struct oncpu_mapping value;
 	struct request request = request_of(REQUEST_JOIN, getpid());
-	int connection = oncpu_request_send(&request, NULL), shares[SHARE_COUNT];
+	int connection = oncpu_request_send(&request, NULL, 0), shares[SHARE_COUNT];
 	union bpf_attr update = { .key = (uintptr_t) & (uint32_t){ 0 },
 				  .value = (uintptr_t)&value };
 	uint64_t id;

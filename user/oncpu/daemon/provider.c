@@ -14,6 +14,7 @@
 
 #include "bpf/shared/oncpu.h"
 #include "base/capabilities.h"
+#include "kmod/hold_list.h"
 #include "kmod/ranges.h"
 #include "oncpu/daemon/maps.h"
 #include "oncpu/daemon/provider.h"
@@ -234,7 +235,7 @@ static const struct oncpu_table *view_create(int fd)
 	if (!view)
 		return NULL;
 	view->version = ONCPU_ABI_VERSION;
-	view->capabilities = ONCPU_CAP_AWAIT;
+	view->capabilities = ONCPU_CAP_AWAIT | ONCPU_CAP_HOLDS | ONCPU_CAP_PAUSE;
 	munmap(view, sizeof(*view));
 	return bpf_map_freeze(fd) ? NULL : map_or_null(fd, sizeof(*view), PROT_READ);
 }
@@ -267,11 +268,11 @@ static int table_create(struct provider *provider, struct table *table, const st
 	table->next_slot = 0;
 	/* An id from an earlier table of this name should not match one of ours. */
 	table->generation = arc4random();
-	shares[SHARE_TABLE] = value_create(provider->bpf->maps.tables, index, sizeof(*table->view),
-					   &table->map_ids[SHARE_TABLE]);
-	shares[SHARE_WANTED] =
-		value_create(provider->bpf->maps.wanted, index, sizeof(struct wanted_slots),
-			     &table->map_ids[SHARE_WANTED]);
+	shares[SHARE_TABLE] =
+		value_create(provider->bpf->maps.tables, index, sizeof(struct oncpu_mapping),
+			     &table->map_ids[SHARE_TABLE]);
+	shares[SHARE_WANTED] = value_create(provider->bpf->maps.wanted, index,
+					    sizeof(struct wanted), &table->map_ids[SHARE_WANTED]);
 	shares[SHARE_BELLS] = memfd_create("oncpu", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	ranges_fd =
 		value_create(provider->bpf->maps.range_lists, index, sizeof(*table->ranges), NULL);
@@ -443,10 +444,10 @@ static int peer_key(const struct ucred *peer, const struct oncpu_token *token,
 	return 0;
 }
 
-static int request_run(struct provider *provider, const struct request *request,
-		       const struct oncpu_range *ranges, struct command *command,
-		       const int **shares)
+static int request_run(struct provider *provider, const struct message *message,
+		       struct command *command, const int **shares)
 {
+	const struct request *request = &message->request;
 	struct ucred peer;
 	socklen_t size = sizeof(peer);
 	struct table_key key;
@@ -464,6 +465,9 @@ static int request_run(struct provider *provider, const struct request *request,
 		return error;
 
 	if (request->kind == REQUEST_JOIN) {
+		if (!oncpu_hold_list_valid(&message->holds))
+			return -EINVAL;
+		command->holds = message->holds;
 		error = table_open(provider, &key, &table);
 		if (!error)
 			error = table_join(provider, table, peer.pid, command);
@@ -475,20 +479,19 @@ static int request_run(struct provider *provider, const struct request *request,
 	if (!table)
 		return -ENOTCONN;
 	if (request->kind == REQUEST_RANGES)
-		return table_add_ranges(provider, table, ranges, request->range_count);
+		return table_add_ranges(provider, table, message->ranges, request->range_count);
 	command->kind = COMMAND_LEAVE;
 	command->table = table_index(provider, table);
 	return command_run(provider, peer.pid, command);
 }
 
 struct reply provider_answer(struct provider *provider, int connection,
-			     const struct request *request, const struct oncpu_range *ranges,
-			     const int **shares)
+			     const struct message *message, const int **shares)
 {
 	struct command command = { .kind = COMMAND_STATE,
 				   .socket = connection,
-				   .pid = request->pid };
-	int result = request_run(provider, request, ranges, &command, shares);
+				   .pid = message->request.pid };
+	int result = request_run(provider, message, &command, shares);
 
 	return (struct reply){ .result = result, .id = result ? 0 : command.id };
 }

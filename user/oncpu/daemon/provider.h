@@ -8,6 +8,15 @@
 
 struct provider;
 
+/* A request and what follows it. The list of a JOIN that brought none is all zeroes. */
+struct message {
+	struct request request;
+	union {
+		struct oncpu_range ranges[RANGES_PER_REQUEST];
+		struct oncpu_hold_list holds;
+	};
+};
+
 /* Loads the programs, and starts the thread that wakes sleepers and keeps the heartbeat. */
 struct provider *provider_start(struct error *error);
 void provider_stop(struct provider *provider);
@@ -17,8 +26,7 @@ void provider_stop(struct provider *provider);
  * to the descriptors to send with the reply.
  */
 struct reply provider_answer(struct provider *provider, int connection,
-			     const struct request *request, const struct oncpu_range *ranges,
-			     const int **shares);
+			     const struct message *message, const int **shares);
 
 /* Gives up the tables that have no members. */
 void provider_sweep(struct provider *provider);

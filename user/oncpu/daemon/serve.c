@@ -33,10 +33,7 @@ struct server {
 		uint64_t since;
 	} clients[POLL_FIRST_CLIENT + MAX_PENDING];
 	size_t poll_count;
-	struct {
-		struct request header;
-		struct oncpu_range ranges[RANGES_PER_REQUEST];
-	} message;
+	struct message message;
 };
 
 static void reply_send(int connection, struct reply *reply, const int *shares)
@@ -59,10 +56,23 @@ static void reply_send(int connection, struct reply *reply, const int *shares)
 	sendmsg(connection, &message, MSG_NOSIGNAL);
 }
 
+/* Whether the `size` bytes after the request are what it calls for. Supplies a missing list. */
+static bool message_complete(struct message *message, size_t size)
+{
+	const struct request *request = &message->request;
+
+	if (request->kind != REQUEST_JOIN)
+		return request->range_count <= RANGES_PER_REQUEST &&
+		       size == request->range_count * sizeof(struct oncpu_range);
+	if (!size)
+		message->holds = (struct oncpu_hold_list){ 0 };
+	return !request->range_count && (!size || size == sizeof(message->holds));
+}
+
 /* Returns false if the client has yet to speak. */
 static bool client_answer(struct server *server, int connection)
 {
-	const struct request *request = &server->message.header;
+	const struct request *request = &server->message.request;
 	ssize_t size = recv(connection, &server->message, sizeof(server->message), MSG_TRUNC);
 	struct reply reply = { .result = -EINVAL };
 	const int *shares = NULL;
@@ -71,11 +81,8 @@ static bool client_answer(struct server *server, int connection)
 		return size == 0 || errno != EAGAIN;
 	if ((size_t)size < sizeof(*request) || request->version != ONCPU_ABI_VERSION)
 		reply.result = -EPROTO;
-	else if (request->range_count <= RANGES_PER_REQUEST &&
-		 (size_t)size ==
-			 sizeof(*request) + request->range_count * sizeof(struct oncpu_range))
-		reply = provider_answer(server->provider, connection, request,
-					server->message.ranges, &shares);
+	else if (message_complete(&server->message, size - sizeof(*request)))
+		reply = provider_answer(server->provider, connection, &server->message, &shares);
 	reply_send(connection, &reply, shares);
 	return true;
 }

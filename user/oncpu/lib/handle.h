@@ -3,6 +3,7 @@
 #ifndef ONCPU_LIB_HANDLE_H
 #define ONCPU_LIB_HANDLE_H
 
+#include "bpf/shared/oncpu.h"
 #include "oncpu/lib/protocol.h"
 
 #define load(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
@@ -13,6 +14,7 @@ struct identity {
 	uint32_t locks_held;
 	uint64_t name;	       /* 0 until it first takes a spinlock */
 	uint64_t next_attempt; /* heartbeat_now() at which to look for a provider */
+	uint64_t asked_at;     /* heartbeat_now() when the request to join was sent */
 	int error;	       /* how the last attempt ended */
 	bool asked_server;     /* so it may be in a server's table, even one that seems dead */
 };
@@ -20,13 +22,15 @@ struct identity {
 struct oncpu {
 	struct identity *identity;
 	const struct oncpu_table *table; /* never NULL: an empty one stands in */
+	const struct oncpu_holds *holds; /* follows the table; NULL without ONCPU_CAP_HOLDS */
 	uint64_t self;
 	enum oncpu_provider provider;
 	int fd; /* the device, or a connection whose reply is due, or -1 */
 
 	/* With the BPF provider. */
-	uint8_t *wanted;
+	struct wanted *wanted; /* without ONCPU_CAP_PAUSE, only its slots are mapped */
 	const struct bells *bells;
+	bool list_sent; /* with the request whose reply is due */
 
 	/* What the spinlock remembers between calls. */
 	const struct oncpu_spinlock *give_way; /* a waiter for this lock needs our CPU */
@@ -37,12 +41,13 @@ struct oncpu {
 	struct oncpu_token token;
 	struct oncpu_range *ranges;
 	size_t range_count;
+	struct oncpu_hold_list hold_list;
 };
 
 #pragma GCC visibility push(hidden)
 
-/* Returns a connection on which the request has been sent. */
-int oncpu_request_send(struct request *request, const struct oncpu_range *ranges);
+/* Returns a connection on which the request, and `size` bytes after it, have been sent. */
+int oncpu_request_send(struct request *request, const void *body, size_t size);
 
 /*
  * Returns the reply's result, or -EINPROGRESS if there is none by the deadline (CLOCK_MONOTONIC).
@@ -51,8 +56,7 @@ int oncpu_request_send(struct request *request, const struct oncpu_range *ranges
 int oncpu_reply_receive(int connection, uint64_t deadline, uint64_t *id, int *shares);
 
 /* Both of those, on a connection that it closes. The request stands even if we stop waiting. */
-int oncpu_request_call(struct request *request, const struct oncpu_range *ranges,
-		       uint64_t deadline);
+int oncpu_request_call(struct request *request, const void *body, size_t size, uint64_t deadline);
 
 /*
  * A name is a task id with the task's start time, where known, in place of the generation. So a

@@ -7,12 +7,14 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
+#include "kmod/hold_list.h"
 #include "kmod/ranges.h"
 #include "oncpu/lib/handle.h"
 
 #define RETRY_MS 250
 #define ANSWER_MS 100 /* for requests that stand even if we do not hear back */
 #define STATE_ANSWER_MS 5000
+#define HANG_MS 1000 /* a server that has not answered by then is said to hang */
 
 /* Never written, so it costs no memory. */
 static struct oncpu_table empty_table;
@@ -50,18 +52,25 @@ struct oncpu *oncpu_open(const struct oncpu_token *token)
 	return NULL;
 }
 
+static size_t wanted_size(const struct oncpu *oncpu)
+{
+	return oncpu->table->capabilities & ONCPU_CAP_PAUSE ? sizeof(struct wanted) : ONCPU_SLOTS;
+}
+
 /* Lets go of the provider without telling it, as a forked child must. */
 static void detach(struct oncpu *oncpu)
 {
-	if (oncpu->table != &empty_table)
-		munmap((void *)oncpu->table, sizeof(*oncpu->table));
 	if (oncpu->wanted)
-		munmap(oncpu->wanted, ONCPU_SLOTS);
+		munmap(oncpu->wanted, wanted_size(oncpu));
+	if (oncpu->table != &empty_table)
+		munmap((void *)oncpu->table,
+		       oncpu->holds ? sizeof(struct oncpu_mapping) : sizeof(*oncpu->table));
 	if (oncpu->bells)
 		munmap((void *)oncpu->bells, sizeof(*oncpu->bells));
 	if (oncpu->fd >= 0)
 		close(oncpu->fd);
 	oncpu->table = &empty_table;
+	oncpu->holds = NULL;
 	oncpu->wanted = NULL;
 	oncpu->bells = NULL;
 	oncpu->fd = -1;
@@ -82,7 +91,7 @@ static void leave(struct oncpu *oncpu, uint64_t deadline)
 	if (oncpu->provider == ONCPU_PROVIDER_MODULE)
 		ioctl(oncpu->fd, ONCPU_IOC_LEAVE, 0);
 	else if (oncpu->identity->asked_server)
-		oncpu_request_call(&request, NULL, deadline);
+		oncpu_request_call(&request, NULL, 0, deadline);
 	oncpu->identity->asked_server = false;
 	detach(oncpu);
 }
@@ -124,7 +133,8 @@ static int ranges_send(const struct oncpu *oncpu, const struct oncpu_range *rang
 		int error;
 
 		request.range_count = MIN(count - sent, RANGES_PER_REQUEST);
-		error = oncpu_request_call(&request, ranges + sent, deadline);
+		error = oncpu_request_call(&request, ranges + sent,
+					   request.range_count * sizeof(*ranges), deadline);
 		if (error && error != -EINPROGRESS)
 			return error;
 	}
@@ -167,6 +177,38 @@ out:
 	return error;
 }
 
+static int hold_list_send(const struct oncpu *oncpu, uint64_t deadline)
+{
+	struct request request = request_for(oncpu, REQUEST_JOIN);
+	const struct oncpu_hold_list *list = &oncpu->hold_list;
+	int error;
+
+	if (!oncpu->holds)
+		return 0;
+	if (oncpu->provider == ONCPU_PROVIDER_MODULE)
+		return ioctl(oncpu->fd, ONCPU_IOC_HOLD_LIST, list) ? -errno : 0;
+	error = oncpu_request_call(&request, list, sizeof(*list), deadline);
+	return error == -EINPROGRESS ? 0 : error;
+}
+
+int oncpu_set_hold_list(struct oncpu *oncpu, const struct oncpu_hold_list *list)
+{
+	int saved = errno;
+
+	if (list && !oncpu_hold_list_valid(list))
+		return -EINVAL;
+	identify(oncpu);
+	oncpu->hold_list = list ? *list : (struct oncpu_hold_list){ 0 };
+	/* A join that is under way has the old list, so it starts again, as after a failure. */
+	if ((oncpu->provider == ONCPU_PROVIDER_NONE && oncpu->fd >= 0) ||
+	    hold_list_send(oncpu, deadline_in(ANSWER_MS))) {
+		leave(oncpu, 0);
+		oncpu->identity->next_attempt = 0;
+	}
+	errno = saved;
+	return 0;
+}
+
 static void *map_shared(int fd, size_t size, int protection)
 {
 	void *memory = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
@@ -174,16 +216,28 @@ static void *map_shared(int fd, size_t size, int protection)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
+/* A provider without ONCPU_CAP_HOLDS has only the table, and refuses to map more. */
+static const struct oncpu_table *table_map(int fd, const struct oncpu_holds **holds)
+{
+	const struct oncpu_mapping *mapping = map_shared(fd, sizeof(*mapping), PROT_READ);
+
+	*holds = mapping ? &mapping->holds : NULL;
+	if (mapping)
+		return &mapping->table;
+	return errno == EINVAL ? map_shared(fd, sizeof(struct oncpu_table), PROT_READ) : NULL;
+}
+
 static int module_join(struct oncpu *oncpu)
 {
 	struct oncpu_join_args args = { .version = ONCPU_ABI_VERSION, .token = oncpu->token };
 	int device = open(DEVICE_PATH, O_RDONLY | O_CLOEXEC), error;
 	const struct oncpu_table *table = NULL;
+	const struct oncpu_holds *holds;
 
 	if (device < 0)
 		return errno == ENODEV || errno == ENXIO ? -ENOENT : -errno;
 	if (!ioctl(device, ONCPU_IOC_JOIN, &args))
-		table = map_shared(device, sizeof(*table), PROT_READ);
+		table = table_map(device, &holds);
 	if (!table) {
 		error = -errno;
 		close(device);
@@ -192,9 +246,13 @@ static int module_join(struct oncpu *oncpu)
 	leave(oncpu, 0);
 	oncpu->fd = device;
 	oncpu->table = table;
+	oncpu->holds = holds;
 	oncpu->self = args.id;
 	oncpu->provider = ONCPU_PROVIDER_MODULE;
-	return 0;
+	error = oncpu->hold_list.count ? hold_list_send(oncpu, 0) : 0;
+	if (error)
+		leave(oncpu, 0);
+	return error;
 }
 
 static bool server_alive(const struct oncpu *oncpu, uint64_t now)
@@ -215,12 +273,13 @@ static int server_collect(struct oncpu *oncpu, uint64_t deadline)
 	if (error)
 		return error;
 
-	table = map_shared(shares[SHARE_TABLE], sizeof(*table), PROT_READ);
-	oncpu->wanted = map_shared(shares[SHARE_WANTED], ONCPU_SLOTS, PROT_READ | PROT_WRITE);
+	table = table_map(shares[SHARE_TABLE], &oncpu->holds);
+	oncpu->table = table ? table : &empty_table;
+	oncpu->wanted =
+		map_shared(shares[SHARE_WANTED], wanted_size(oncpu), PROT_READ | PROT_WRITE);
 	oncpu->bells = map_shared(shares[SHARE_BELLS], sizeof(*oncpu->bells), PROT_READ);
 	for (int share = 0; share < SHARE_COUNT; share++)
 		close(shares[share]);
-	oncpu->table = table ? table : &empty_table;
 	oncpu->self = id;
 	oncpu->provider = ONCPU_PROVIDER_BPF;
 	if (!table || !oncpu->wanted || !oncpu->bells)
@@ -232,19 +291,38 @@ static int server_collect(struct oncpu *oncpu, uint64_t deadline)
 	return error;
 }
 
-static int server_join(struct oncpu *oncpu, uint64_t deadline)
+/* The list goes with the request, so it counts even for a task that never collects the answer. */
+static int server_ask(struct oncpu *oncpu, bool with_list)
 {
 	struct request request = request_for(oncpu, REQUEST_JOIN);
+	int connection = oncpu_request_send(&request, &oncpu->hold_list,
+					    with_list ? sizeof(oncpu->hold_list) : 0);
 
-	if (oncpu->fd < 0) {
-		int connection = oncpu_request_send(&request, NULL);
+	if (connection < 0)
+		return connection;
+	oncpu->fd = connection;
+	oncpu->list_sent = with_list;
+	oncpu->identity->asked_server = true;
+	oncpu->identity->asked_at = heartbeat_now();
+	return 0;
+}
 
-		if (connection < 0)
-			return connection;
-		oncpu->fd = connection;
-		oncpu->identity->asked_server = true;
+static int server_join(struct oncpu *oncpu, uint64_t deadline)
+{
+	int error = oncpu->fd < 0 ? server_ask(oncpu, oncpu->hold_list.count) : 0;
+
+	if (!error)
+		error = server_collect(oncpu, deadline);
+	/* A server without ONCPU_CAP_HOLDS is still worth joining. */
+	if (error == -EINVAL && oncpu->list_sent) {
+		error = server_ask(oncpu, false);
+		if (!error)
+			error = server_collect(oncpu, deadline);
 	}
-	return server_collect(oncpu, deadline);
+	if (error == -EINPROGRESS &&
+	    (int64_t)(heartbeat_now() - oncpu->identity->asked_at) >= HANG_MS)
+		return -ETIMEDOUT;
+	return error;
 }
 
 /* Members of the BPF provider keep trying the device too, so that all end up in one table. */
@@ -284,7 +362,7 @@ int oncpu_join(struct oncpu *oncpu, int timeout_ms)
 	}
 	/* Unsigned, so this holds once it is due, and also if the clock was set back. */
 	if (identity->next_attempt - now - 1 >= RETRY_MS ||
-	    (identity->error == -EINPROGRESS && timeout_ms > 0)) {
+	    (oncpu->provider == ONCPU_PROVIDER_NONE && oncpu->fd >= 0 && timeout_ms > 0)) {
 		identity->error = attempt(oncpu, deadline_in(timeout_ms));
 		/* An answer on its way is worth a look at each tick of the clock. */
 		identity->next_attempt = now + (identity->error == -EINPROGRESS ? 1 : RETRY_MS);
@@ -293,6 +371,14 @@ int oncpu_join(struct oncpu *oncpu, int timeout_ms)
 	if (oncpu->provider != ONCPU_PROVIDER_NONE)
 		return 0;
 	return identity->error ? identity->error : -ENOENT;
+}
+
+bool oncpu_joined(const struct oncpu *oncpu)
+{
+	enum oncpu_provider provider = oncpu_provider(oncpu);
+
+	return provider == ONCPU_PROVIDER_MODULE ||
+	       (provider == ONCPU_PROVIDER_BPF && server_alive(oncpu, heartbeat_now()));
 }
 
 enum oncpu_provider oncpu_provider(const struct oncpu *oncpu)
@@ -310,7 +396,7 @@ uint32_t oncpu_capabilities(const struct oncpu *oncpu)
 	return oncpu->identity->tid ? oncpu->table->capabilities : 0;
 }
 
-int oncpu_pid_state(pid_t pid)
+static int pid_state(pid_t pid, int timeout_ms)
 {
 	struct request request = { .kind = REQUEST_STATE, .pid = pid };
 	struct oncpu_state_args args = { .pid = pid };
@@ -322,10 +408,22 @@ int oncpu_pid_state(pid_t pid)
 	} else {
 		bool denied = errno == EACCES;
 
-		result = oncpu_request_call(&request, NULL, deadline_in(STATE_ANSWER_MS));
+		result = oncpu_request_call(&request, NULL, 0, deadline_in(timeout_ms));
 		if (result == -ENOENT && denied)
 			result = -EACCES;
 	}
 	errno = saved;
 	return result == -EINPROGRESS ? -ETIMEDOUT : result;
+}
+
+int oncpu_pid_state(pid_t pid)
+{
+	return pid_state(pid, STATE_ANSWER_MS);
+}
+
+int oncpu_ping(int timeout_ms)
+{
+	int result = pid_state(gettid(), timeout_ms);
+
+	return MIN(result, 0);
 }

@@ -44,10 +44,22 @@ void oncpu_close(struct oncpu *oncpu);
  * It costs one read of the coarse clock, and looks for a provider at most four times a second.
  *
  * It waits up to timeout_ms for `oncpu serve` to answer, and with 0 never blocks; -EINPROGRESS
- * means that a later call will collect the answer. -ENOENT means that there is no provider. After
- * any failure the functions below still work, and know nothing. It keeps at most one descriptor.
+ * means that a later call will collect the answer, and turns into -ETIMEDOUT after a second.
+ * -ENOENT: no provider. -ENOSPC: the table is full. -EDQUOT: the user has too many tables. -EPROTO:
+ * another version. -EACCES. After any failure the functions below still work, and know nothing. It
+ * keeps at most one descriptor.
  */
 int oncpu_join(struct oncpu *oncpu, int timeout_ms);
+
+/* Whether the caller is in the table of a live provider. Unlike oncpu_join(), it contacts none. */
+bool oncpu_joined(const struct oncpu *oncpu);
+
+/* 0 if a provider answers within timeout_ms, or an error as of oncpu_join(). It joins nothing. */
+int oncpu_ping(int timeout_ms);
+
+/* For such an error: a clause that gives its cause, and a sentence with the remedy or NULL. */
+const char *oncpu_error_cause(int result);
+const char *oncpu_error_remedy(int result);
 
 /* As of the last oncpu_join(): the provider, its ONCPU_CAP_ flags, and the caller's id or 0. */
 enum oncpu_provider oncpu_provider(const struct oncpu *oncpu);
@@ -59,6 +71,12 @@ uint64_t oncpu_self(const struct oncpu *oncpu);
  * overlap, and apply to every member. They are kept, and given to each provider that is joined.
  */
 int oncpu_add_ranges(struct oncpu *oncpu, const struct oncpu_range *ranges, size_t count);
+
+/*
+ * Says where the calling thread lists the locks that it holds, or with NULL that it does not. The
+ * description is kept, also by forked children, and given to each provider that is joined.
+ */
+int oncpu_set_hold_list(struct oncpu *oncpu, const struct oncpu_hold_list *list);
 
 /* A member's state, in one load from the table. */
 enum oncpu_state oncpu_state(const struct oncpu *oncpu, uint64_t id);
@@ -81,6 +99,31 @@ struct oncpu_task {
  */
 bool oncpu_task(const struct oncpu *oncpu, uint64_t id, struct oncpu_task *task);
 bool oncpu_holder(const struct oncpu *oncpu, const volatile void *address, struct oncpu_task *task);
+
+/* The members that are off their CPUs with one lock on their lists. */
+struct oncpu_holders {
+	uint32_t preempted;
+	uint32_t sleeping;
+	uint32_t unlisted; /* so many more may be, of whom nothing is known */
+	uint32_t reserved;
+	/* A sleeping one, or else one that last ran on the caller's CPU, or else any; or zeroes. */
+	struct oncpu_task task;
+};
+
+/*
+ * Returns whether any of the three counts is above 0. While all of the lock's holders run, that
+ * reads one cache line. It makes no system call, and is always false without ONCPU_CAP_HOLDS.
+ */
+bool oncpu_holders(const struct oncpu *oncpu, const volatile void *lock,
+		   struct oncpu_holders *holders);
+
+/*
+ * Pauses or resumes the whole table, with ONCPU_CAP_PAUSE. Members that are switched out while it
+ * is paused still show as running, which saves most of what their switches cost. Asking for the
+ * present setting only reads it. A new table is not paused.
+ */
+void oncpu_pause(const struct oncpu *oncpu, bool paused);
+bool oncpu_paused(const struct oncpu *oncpu);
 
 /* Gives up the CPU: to that member with ONCPU_CAP_YIELD, otherwise (or for id 0) to anyone. */
 void oncpu_yield(const struct oncpu *oncpu, uint64_t id);

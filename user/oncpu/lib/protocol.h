@@ -6,6 +6,7 @@
 #ifndef ONCPU_LIB_PROTOCOL_H
 #define ONCPU_LIB_PROTOCOL_H
 
+#include <errno.h>
 #include <linux/futex.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -24,7 +25,8 @@
 
 enum request_kind {
 	REQUEST_STATE,
-	REQUEST_JOIN,
+	REQUEST_JOIN, /* a struct oncpu_hold_list may follow, which a server without ONCPU_CAP_HOLDS
+			 refuses with EINVAL */
 	REQUEST_LEAVE,
 	REQUEST_RANGES, /* the ranges follow */
 };

@@ -18,19 +18,18 @@ static int server_connect(int connection)
 	if (strlen(path) >= sizeof(address.sun_path))
 		return -ENAMETOOLONG;
 	memcpy(address.sun_path, path, strlen(path));
-	/* A server that was killed leaves its socket behind. */
+	/* A server that was killed leaves its socket behind, and one that hangs lets it fill up. */
 	if (connect(connection, (struct sockaddr *)&address, sizeof(address)))
-		return errno == ECONNREFUSED ? -ENOENT : -errno;
+		return errno == ECONNREFUSED ? -ENOENT : errno == EAGAIN ? -ETIMEDOUT : -errno;
 	if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &server, &size))
 		return -errno;
 	/* The token and our code addresses are not for another user who got to the path first. */
 	return server.uid == 0 || server.uid == geteuid() ? 0 : -EPERM;
 }
 
-int oncpu_request_send(struct request *request, const struct oncpu_range *ranges)
+int oncpu_request_send(struct request *request, const void *body, size_t size)
 {
-	struct iovec parts[] = { { request, sizeof(*request) },
-				 { (void *)ranges, request->range_count * sizeof(*ranges) } };
+	struct iovec parts[] = { { request, sizeof(*request) }, { (void *)body, size } };
 	struct msghdr message = { .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) };
 	int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	int error;
@@ -99,9 +98,9 @@ int oncpu_reply_receive(int connection, uint64_t deadline, uint64_t *id, int *sh
 	return reply.result;
 }
 
-int oncpu_request_call(struct request *request, const struct oncpu_range *ranges, uint64_t deadline)
+int oncpu_request_call(struct request *request, const void *body, size_t size, uint64_t deadline)
 {
-	int connection = oncpu_request_send(request, ranges), result;
+	int connection = oncpu_request_send(request, body, size), result;
 
 	if (connection < 0)
 		return connection;

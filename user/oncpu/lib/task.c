@@ -48,6 +48,26 @@ bool oncpu_holder(const struct oncpu *oncpu, const volatile void *address, struc
 	return false;
 }
 
+bool oncpu_paused(const struct oncpu *oncpu)
+{
+	if (!(oncpu->table->capabilities & ONCPU_CAP_PAUSE))
+		return false;
+	return oncpu->wanted ? load(oncpu->wanted->paused) : load(oncpu->table->paused);
+}
+
+void oncpu_pause(const struct oncpu *oncpu, bool paused)
+{
+	int saved = errno;
+
+	if (!(oncpu->table->capabilities & ONCPU_CAP_PAUSE) || oncpu_paused(oncpu) == paused)
+		return;
+	if (oncpu->wanted)
+		__atomic_store_n(&oncpu->wanted->paused, paused, __ATOMIC_RELAXED);
+	else
+		ioctl(oncpu->fd, ONCPU_IOC_PAUSE, (unsigned long)paused);
+	errno = saved;
+}
+
 void oncpu_yield(const struct oncpu *oncpu, uint64_t id)
 {
 	struct oncpu_yield_args args = { .id = id };
@@ -76,7 +96,7 @@ static int bell_await(const struct oncpu *oncpu, const struct oncpu_task *task, 
 		uint32_t rings = load(oncpu->bells->slots[slot]);
 
 		/* Either we see that it has run, or the scheduler's hook sees the flag. */
-		__atomic_store_n(&oncpu->wanted[slot], 1, __ATOMIC_SEQ_CST);
+		__atomic_store_n(&oncpu->wanted->slots[slot], 1, __ATOMIC_SEQ_CST);
 		barrier_after_atomic();
 		if (has_run(oncpu, task))
 			return 0;
