@@ -45,7 +45,8 @@ static int take_option(int option, const char *value, void *context, struct erro
 		command->to = value;
 		return 0;
 	case OPTION_GROUPING:
-		command->by = parse_choice("--by", value, grouping_names, GROUPING_COUNT, error);
+		command->by = parse_choice("--by", grouping_word(value), grouping_names,
+					   GROUPING_COUNT, error);
 		return MIN(command->by, 0);
 	case OPTION_HTML:
 		command->html = value;

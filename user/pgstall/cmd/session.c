@@ -60,7 +60,8 @@ int session_take(struct session_options *options, int option, const char *value,
 		options->budget_given = true;
 		return budget_parse("--max-overhead", value, &options->tracer.max_overhead, error);
 	case OPTION_BY:
-		choice = parse_choice("--by", value, grouping_names, GROUPING_COUNT, error);
+		choice = parse_choice("--by", grouping_word(value), grouping_names, GROUPING_COUNT,
+				      error);
 		options->tracer.by = choice;
 		return choice < 0 ? -1 : 0;
 	case OPTION_DSN:

@@ -27,8 +27,8 @@ static uint32_t text_move(struct merge *merge, uint32_t id)
 
 static void who_move(struct who *who, void *merge)
 {
-	who->backend_type = text_move(merge, who->backend_type);
-	who->stack = text_move(merge, who->stack);
+	for (size_t i = 0; i < WHO_TEXT_COUNT; i++)
+		*who_text(who, i) = text_move(merge, *who_text(who, i));
 }
 
 static void name_move(const struct name_key *key, void *context)

@@ -61,10 +61,10 @@ static const char *identity_decode(struct decoder *decoder, const json_t *object
 	struct who *who = ARRAY_APPEND(decoder->identities, decoder->identity_count);
 	char text[LONGEST_LABEL];
 
-	who->backend_type = snapshot_intern(
-		decoder->snapshot, label_clean(json_object_get(object, "backend_type"), text));
-	who->stack = snapshot_intern(decoder->snapshot,
-				     label_clean(json_object_get(object, "stack"), text));
+	for (size_t i = 0; i < WHO_TEXT_COUNT; i++)
+		*who_text(who, i) = snapshot_intern(
+			decoder->snapshot,
+			label_clean(json_object_get(object, who_texts[i].name), text));
 	return fields_load(object, who_fields, who);
 }
 

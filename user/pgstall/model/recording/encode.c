@@ -48,9 +48,9 @@ static json_int_t identity_number(struct encoder *encoder, const struct who *who
 	HASH_ADD(hh, encoder->identities, who, sizeof(*who), identity);
 	identity->number = HASH_COUNT(encoder->identities);
 	object = fields_store(json_object(), who_fields, who);
-	object_put(object, "backend_type",
-		   json_string(snapshot_text(encoder->snapshot, who->backend_type)));
-	object_put(object, "stack", json_string(snapshot_text(encoder->snapshot, who->stack)));
+	for (size_t i = 0; i < WHO_TEXT_COUNT; i++)
+		object_put(object, who_texts[i].name,
+			   json_string(snapshot_text(encoder->snapshot, *who_text(who, i))));
 	list_put(encoder->line, "actors", object);
 	return (json_int_t)identity->number;
 }

@@ -5,42 +5,6 @@
 #include "pgstall/model/field_list.h"
 #include "pgstall/model/recording/interval.h"
 
-static const char *const sleep_keys[ASLEEP_COUNT] = {
-	[ASLEEP_LWLOCK] = "lwlock", [ASLEEP_HEAVYWEIGHT] = "heavyweight",
-	[ASLEEP_IO] = "io",	    [ASLEEP_CLIENT] = "client",
-	[ASLEEP_IDLE] = "idle",	    [ASLEEP_OTHER] = "other",
-};
-
-static const char *const tally_keys[TALLY_COUNT] = {
-	[TALLY_POLLS] = "polls",
-	[TALLY_BACKENDS] = "backends",
-	[TALLY_IDLE_IN_TRANSACTION] = "idle_in_transaction",
-	[TALLY_IN_STATEMENT] = "in_statement",
-	[TALLY_FAST_PATH_FULL] = "fast_path_full",
-	[TALLY_SUBXACT_OVERFLOW] = "subxact_overflow",
-	[TALLY_BUFFER_HITS] = "buffer_hits",
-	[TALLY_BUFFER_READS] = "buffer_reads",
-	[TALLY_WAL_RECORDS] = "wal_records",
-	[TALLY_WAL_FULL_PAGES] = "wal_full_pages",
-	[TALLY_WAL_BYTES] = "wal_bytes",
-	[TALLY_STATEMENT_POLLS] = "statement_polls",
-	[TALLY_STATEMENT_EVICTIONS] = "statement_evictions",
-	[TALLY_CHECKPOINT_WRITE_NS] = "checkpoint_write_ns",
-	[TALLY_CHECKPOINT_SYNC_NS] = "checkpoint_sync_ns",
-};
-
-static const char *const gauge_keys[GAUGE_COUNT] = {
-	[GAUGE_CPUS] = "cpus",
-	[GAUGE_MAX_CONNECTIONS] = "max_connections",
-	[GAUGE_MAX_LOCKS] = "max_locks",
-	[GAUGE_FAST_PATH_SLOTS] = "fast_path_slots",
-	[GAUGE_SHARED_BUFFER_BYTES] = "shared_buffer_bytes",
-	[GAUGE_HUGE_PAGES] = "huge_pages",
-	[GAUGE_WAL_COMPRESSION] = "wal_compression",
-	[GAUGE_STATEMENTS] = "statements",
-	[GAUGE_CHECKPOINT_NS] = "checkpoint_ns",
-};
-
 static const char *const name_kind_keys[NAME_KIND_COUNT] = {
 	[NAME_DATABASE] = "database",	    [NAME_USER] = "user",   [NAME_RELATION] = "relation",
 	[NAME_RELFILENODE] = "relfilenode", [NAME_QUERY] = "query",
@@ -48,10 +12,8 @@ static const char *const name_kind_keys[NAME_KIND_COUNT] = {
 
 #define OWNER struct who
 const struct field who_fields[] = {
-	FIELD(FIELD_ID, "query_id", query_id),
-	COUNT(database),
-	COUNT(user),
-	{ 0 },
+	FIELD(FIELD_ID, "query_id", query_id), COUNT(database), COUNT(user),
+	FIELD(FIELD_FLAG, "others", others),   { 0 },
 };
 #undef OWNER
 
@@ -120,17 +82,6 @@ static const struct field conditions_fields[] = {
 };
 #undef OWNER
 
-#define OWNER struct activity
-static const struct field activity_fields[] = {
-	COUNT(cpu_ns),
-	COUNT(runqueue_ns),
-	ARRAY("sleeps", sleeps, number_element, sleep_keys),
-	ARRAY("tallies", tallies, number_element, tally_keys),
-	ARRAY("gauges", gauges, number_element, gauge_keys),
-	{ 0 },
-};
-#undef OWNER
-
 #define OWNER struct overhead
 static const struct field overhead_fields[] = {
 	ARRAY("costs", costs, number_element, cost_names),
@@ -172,7 +123,7 @@ const struct field interval_fields[] = {
 	COUNT(probed_cpu_ns),
 	ARRAY("lost", snapshot.lost, number_element, loss_names),
 	STRUCT("overhead", snapshot.overhead, overhead_fields),
-	STRUCT("activity", snapshot.activity, activity_fields),
+	STRUCT("activity", snapshot.activity, activity_members),
 	{ 0 },
 };
 #undef OWNER
