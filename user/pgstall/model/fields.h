@@ -15,7 +15,7 @@ enum field_type {
 	FIELD_REAL,
 	FIELD_FLAG,
 	FIELD_TEXT,
-	FIELD_CHOICE,	 /* an enum, as one of `names` */
+	FIELD_CHOICE,	 /* an enum, as one of `names`; a NULL name stands for none */
 	FIELD_STRUCT,	 /* an object of `fields` */
 	FIELD_HISTOGRAM, /* uint64_t[HISTOGRAM_BUCKETS] */
 	FIELD_ARRAY,	 /* an object with one `fields[0]` for each of `names` */

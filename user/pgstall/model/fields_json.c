@@ -113,7 +113,7 @@ json_t *fields_report(json_t *object, const struct field *fields, const void *ba
 int choice_find(const json_t *value, const char *const *names, size_t count)
 {
 	for (size_t i = 0; json_is_string(value) && i < count; i++)
-		if (!strcmp(json_string_value(value), names[i]))
+		if (names[i] && !strcmp(json_string_value(value), names[i]))
 			return (int)i;
 	return -1;
 }
