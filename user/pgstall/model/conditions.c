@@ -16,8 +16,14 @@ const char *const wait_counting_names[WAIT_COUNTING_COUNT] = {
 };
 
 const char *const grouping_names[GROUPING_COUNT] = {
-	[BY_LOCK] = "lock",	    [BY_CLASS] = "class", [BY_QUERY] = "query",
-	[BY_DATABASE] = "database", [BY_USER] = "user",	  [BY_BACKEND] = "backend",
+	[BY_LOCK] = "lock",
+	[BY_CLASS] = "class",
+	[BY_QUERY] = "query",
+	[BY_DATABASE] = "database",
+	[BY_USER] = "user",
+	[BY_BACKEND] = "backend",
+	[BY_APPLICATION] = "application",
+	[BY_CLIENT] = "client",
 	[BY_CALLER] = "caller",
 };
 

@@ -74,8 +74,7 @@ struct snapshot {
 	size_t open_wait_count;
 	struct wait_event_row *wait_events;
 	struct lock_root_row *lock_roots;
-	struct session_row *sessions;
-	struct statement_row *statements;
+	struct active_row *sessions, *statements;
 	struct profile_row *profile;
 	struct hint_spin_row *hint_spins;
 
