@@ -43,18 +43,21 @@ void snapshot_finish(struct snapshot *snapshot)
 void snapshot_scale_calls(struct snapshot *snapshot, double scale)
 {
 	struct lock_row *lock, *next;
-	struct table_row *table;
+	struct table_row *table, *next_table;
 
-	if (scale == 0)
-		table_clear(&hash_table_rows, snapshot);
-	for_each_row(table, snapshot->tables)
+	HASH_ITER(hh, snapshot->tables, table, next_table) {
 		calls_scale(&table->lookups, scale);
+		if (calls_are_empty(&table->lookups)) {
+			HASH_DEL(snapshot->tables, table);
+			free(table);
+		}
+	}
 	lock = snapshot->locks;
 	HASH_CLEAR(hh, snapshot->locks);
 	for (; lock; lock = next) {
 		next = lock->hh.next;
 		calls_scale(&lock->acquires, scale);
-		if (scale == 0 && !lock_was_waited_for(lock))
+		if (lock_is_empty(lock))
 			lock_free(lock);
 		else
 			HASH_ADD(hh, snapshot->locks, key, sizeof(lock->key), lock);

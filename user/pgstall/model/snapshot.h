@@ -76,6 +76,7 @@ struct snapshot {
 	struct lock_root_row *lock_roots;
 	struct active_row *sessions, *statements;
 	struct profile_row *profile;
+	struct cpu_stack_row *cpu_stacks;
 	struct hint_spin_row *hint_spins;
 
 	struct labels labels;
@@ -104,7 +105,7 @@ struct section_fault_row *snapshot_fault(struct snapshot *snapshot, const struct
 
 void snapshot_add_open_wait(struct snapshot *snapshot, const struct open_wait *wait);
 
-/* Multiplies every figure of the hot functions. 0 drops the rows that have nothing else. */
+/* Multiplies what the probes on the hot functions found. 0 drops the rows that have nothing else. */
 void snapshot_scale_calls(struct snapshot *snapshot, double scale);
 
 /* Folds rows until memory is within its bound. Sums by name do not change. */
