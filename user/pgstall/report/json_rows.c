@@ -73,12 +73,20 @@ void object_set_who(json_t *object, const struct snapshot *snapshot, const struc
 		object_set(object, "backend_type",
 			   json_of_text(snapshot_text(snapshot, who->backend_type)));
 		break;
+	case BY_APPLICATION:
+		object_set(object, "application",
+			   json_of_text(snapshot_text(snapshot, who->application)));
+		break;
+	case BY_CLIENT:
+		object_set(object, "client", json_of_text(snapshot_text(snapshot, who->client)));
+		break;
 	case BY_CALLER:
 		object_set(object, "stack", json_of_stack(snapshot_text(snapshot, who->stack)));
 		break;
 	default:
-		break;
+		return;
 	}
+	object_set(object, "others", json_boolean(who->others));
 }
 
 static json_t *json_of_page(const struct snapshot *snapshot, const struct page *page)
