@@ -11,10 +11,9 @@ const char *const guard_level_names[GUARD_LEVEL_COUNT] = {
 };
 
 const char *const cost_names[COST_COUNT] = {
-	[COST_TRACER] = "tracer",
-	[COST_WAIT_PROBES] = "wait_probes",
-	[COST_HOOKS] = "hooks",
-	[COST_HOT_PROBES] = "hot_probes",
+	[COST_TRACER] = "tracer",   [COST_WAIT_PROBES] = "wait_probes",
+	[COST_HOOKS] = "hooks",	    [COST_HOT_PROBES] = "hot_probes",
+	[COST_SAMPLES] = "samples",
 };
 
 void overhead_add(struct overhead *to, const struct overhead *from)

@@ -18,6 +18,7 @@ enum cost {
 	COST_WAIT_PROBES, /* the rest are estimates, and fall on whoever meets the probe */
 	COST_HOOKS,	  /* of the scheduler and of page faults */
 	COST_HOT_PROBES,
+	COST_SAMPLES, /* the profile's interrupts */
 	COST_COUNT,
 };
 

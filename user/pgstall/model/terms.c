@@ -37,4 +37,7 @@ const char *const loss_names[LOST_COUNT] = {
 	[LOST_MEMORY_READS] = "memory_reads",
 	[LOST_COUNTER_READS] = "counter_reads",
 	[LOST_IMPOSSIBLE_VALUES] = "impossible_values",
+	[LOST_SAMPLES] = "samples",
+	[LOST_MAP_READS] = "map_reads",
+	[LOST_EVENT_TABLE] = "event_table",
 };

@@ -16,7 +16,7 @@ struct process_list {
 	struct process *processes; /* by pid */
 	size_t count;
 	/* Since we attached, the dead included. */
-	uint64_t cpu_ns;
+	uint64_t cpu_ns, forks;
 	uint64_t backend_ns, backend_cpu_ns, backend_runqueue_ns; /* without the auxiliaries */
 	/* What auxiliaries added before they were recognised. It has been reported, so it stays. */
 	struct process_entry misfiled;

@@ -63,7 +63,7 @@ void running_cost(struct running *running, const struct meter_growth growth[METE
 {
 	for_each_source(each, running)
 		if (each->source->cost)
-			each->source->cost(running->trace, growth, overhead);
+			each->source->cost(running->trace, each->state, growth, overhead);
 }
 
 int running_advance(struct running *running, struct error *error)

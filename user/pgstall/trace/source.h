@@ -59,8 +59,8 @@ struct source {
 	void (*collect)(struct trace *trace, void *state, const struct epoch *epoch);
 
 	/* Adds to `overhead` what it cost, given what the programs' meters grew by. */
-	void (*cost)(const struct trace *trace, const struct meter_growth growth[METER_COUNT],
-		     struct overhead *overhead);
+	void (*cost)(const struct trace *trace, void *state,
+		     const struct meter_growth growth[METER_COUNT], struct overhead *overhead);
 
 	/* The guard has dropped it, or takes it back. The other calls go on meanwhile. */
 	void (*pause)(struct trace *trace, void *state);

@@ -15,7 +15,8 @@ struct tracer_options {
 	bool exact_waits;
 	enum grouping by;
 	double max_overhead; /* a share of the server's CPU time; 0: none */
-	bool identities;     /* note all of `struct who` but the stack, to regroup by later */
+	int sample_hz;	 /* of the profile, on each CPU; 0: as the budget allows; negative: none */
+	bool identities; /* note all of `struct who` but the stack, to regroup by later */
 	const char *events[COUNTER_COUNT]; /* NULL: the default, if there is one */
 };
 

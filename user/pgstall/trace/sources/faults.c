@@ -79,8 +79,8 @@ static void faults_collect(struct trace *trace, void *hooks, const struct epoch 
 		map_drain(bpf->maps.faults, take_fault, &(struct drain){ trace, epoch });
 }
 
-static void faults_cost(const struct trace *trace, const struct meter_growth growth[METER_COUNT],
-			struct overhead *overhead)
+static void faults_cost(const struct trace *trace, void *state,
+			const struct meter_growth growth[METER_COUNT], struct overhead *overhead)
 {
 	overhead->costs[COST_HOOKS] += growth[METER_FAULT].ns;
 }

@@ -69,8 +69,8 @@ static void hot_collect(struct trace *trace, void *state, const struct epoch *ep
 }
 
 /* These programs only count their runs, since timing them would add to the calls' times. */
-static void hot_cost(const struct trace *trace, const struct meter_growth growth[METER_COUNT],
-		     struct overhead *overhead)
+static void hot_cost(const struct trace *trace, void *state,
+		     const struct meter_growth growth[METER_COUNT], struct overhead *overhead)
 {
 	for (int id = 0; id < HOT_FUNCTIONS; id++)
 		overhead->costs[COST_HOT_PROBES] += (uint64_t)((double)growth[METER_HOT + id].runs *
