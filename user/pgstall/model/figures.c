@@ -60,7 +60,7 @@ double snapshot_examined_ns(const struct snapshot *snapshot)
 		ns += (double)row->waits.wait_ns * lock_examined_share(row);
 		all_ns += (double)row->waits.wait_ns;
 	}
-	return ns >= LEAST_EXAMINED * all_ns ? ns : NAN;
+	return ns >= LEAST_KNOWN_SHARE * all_ns ? ns : NAN;
 }
 
 static double count_scaled(const struct count *count, double cpu_ns)
@@ -100,8 +100,9 @@ void sampled_figures(const struct snapshot *snapshot, const struct sampled *samp
  */
 static bool samples_time_calls(const struct conditions *conditions, const struct calls *calls)
 {
+	/* A window that did not time its calls leaves nothing else, even if there is no profile. */
 	if (!conditions->has_profile)
-		return false;
+		return conditions->hot != HOT_EXACT && calls->usage.ns == 0;
 	if (conditions->hot != HOT_EXACT || calls->count <= 0)
 		return true;
 	return calls->sampled.samples >= FEWEST_SAMPLES &&

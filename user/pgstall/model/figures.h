@@ -51,11 +51,11 @@ double lock_bucket_ns(const struct lock_row *row, unsigned int bucket);
 double lock_examined_share(const struct lock_row *row);
 
 /* From a smaller share of the wait time than this, nothing is said about its holders. */
-#define LEAST_EXAMINED 0.5
+#define LEAST_KNOWN_SHARE 0.5
 
 static inline bool lock_holders_known(const struct lock_row *row)
 {
-	return lock_examined_share(row) >= LEAST_EXAMINED;
+	return lock_examined_share(row) >= LEAST_KNOWN_SHARE;
 }
 
 /* The wait time of every lock, less the share for which no holder was sought; NAN if too little. */
