@@ -82,7 +82,7 @@ int calibration_plan(struct calibration *calibration, struct probes *probes, str
 			.entry = stub_point(calibration, id, stub_entry(probes, id)),
 			.entry_stack.rule = { .base = REG_STACK, .index = REG_NONE },
 			.returns = { stub_point(calibration, id, STUB_RETURN) },
-			.return_count = 1,
+			.return_count = probes->server.hot_returns.count > 0,
 		};
 
 		function.address = function.entry.address;
