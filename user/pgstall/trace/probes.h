@@ -4,7 +4,9 @@
 #define TRACE_PROBES_H
 
 #include "binary/plan.h"
+#include "bpf/shared/hot.h"
 #include "bpf/shared/lock_tags.h"
+#include "bpf/shared/profile.h"
 #include "bpf/shared/trace.h"
 #include "pgstall/model/snapshot.h"
 #include "pgstall/server/server.h"
