@@ -52,7 +52,8 @@ static void name_key(const struct name_key *key, void *context)
 
 	if (key->kind == NAME_QUERY && !naming->login->query_text)
 		return;
-	if (naming->snapshot && snapshot_name(naming->snapshot, *key))
+	/* A relation's name may have come from a backend's memory, and so lack its schema. */
+	if (key->kind != NAME_RELATION && naming->snapshot && snapshot_name(naming->snapshot, *key))
 		return;
 	if (names_get(naming->login->names, key, name, sizeof(name)) && naming->snapshot)
 		snapshot_set_name(naming->snapshot, key, name);

@@ -84,10 +84,18 @@ static void visit_who(const struct visitor *visitor, const struct who *who)
 	visit_key(visitor, name_key_of(NAME_USER, who->user));
 }
 
+static void visit_locker(const struct visitor *visitor, const struct heavy_locker *locker)
+{
+	visit_who(visitor, &(struct who){ .query_id = locker->query_id,
+					  .database = locker->database,
+					  .user = locker->user });
+}
+
 void snapshot_each_name_key(const struct snapshot *snapshot,
 			    void (*visit)(const struct name_key *key, void *context), void *context)
 {
 	const struct visitor visitor = { visit, context };
+	const struct lock_root_row *root;
 	const struct lock_row *row;
 	struct name_key key;
 
@@ -100,6 +108,12 @@ void snapshot_each_name_key(const struct snapshot *snapshot,
 		for (size_t i = 0; i < row->tag_count; i++)
 			if (name_key_of_tag(&row->tags[i].tag, &key))
 				visit_key(&visitor, key);
+	}
+	for_each_row(root, snapshot->lock_roots) {
+		if (name_key_of_tag(&root->key.object, &key))
+			visit_key(&visitor, key);
+		visit_locker(&visitor, &root->peak.root);
+		visit_locker(&visitor, &root->peak.first);
 	}
 	/* An open wait needs no visit, because it is also counted in its lock's row. */
 	for_each_table(table)

@@ -48,7 +48,7 @@ struct lock_root_peak {
 	struct heavy_locker first; /* the waiter directly behind it with most behind itself */
 	/*
 	 * Those who do not conflict with the root at all, and wait only because `first` is ahead
-	 * of them in the queue: the readers behind an ALTER TABLE. Cancelling `first` frees them.
+	 * of them in the queue: the readers behind an ALTER TABLE.
 	 */
 	uint32_t behind_first;
 	uint32_t other_roots; /* further roots that `first` waits for, with younger transactions */
