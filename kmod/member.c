@@ -2,7 +2,9 @@
 /*
  * Follows members through the scheduler's tracepoints, and lets others help or await them.
  *
- * Lock order: the scheduler's locks, or members_lock; then member.lock; then a timer base.
+ * Lock order: the scheduler's locks, or members_lock; then member.lock; then a timer base. An
+ * interrupt can wake a member, and so take member.lock under the scheduler's locks. That lock, and
+ * members_lock around it, are therefore held only with interrupts off.
  */
 #include <linux/binfmts.h>
 #include <linux/hashtable.h>
@@ -102,17 +104,18 @@ static void wake_up_member(struct member *member)
 		WRITE_ONCE(slot->word, member->id | ONCPU_PREEMPTED);
 }
 
-/* The scheduler calls both of its hooks with interrupts off. */
+/* Interrupts are usually off already, but not in sched_wakeup when a task wakes itself. */
 static __always_inline void member_update(struct task_struct *task, void (*update)(struct member *))
 {
 	struct member *member = member_find(task);
+	unsigned long flags;
 
 	if (likely(!member))
 		return;
-	raw_spin_lock(&member->lock);
+	raw_spin_lock_irqsave(&member->lock, flags);
 	if (member->task)
 		update(member);
-	raw_spin_unlock(&member->lock);
+	raw_spin_unlock_irqrestore(&member->lock, flags);
 }
 
 static void on_switch(void *data, bool preempt, struct task_struct *prev, struct task_struct *next,

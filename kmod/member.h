@@ -10,7 +10,8 @@
  * @node: in the hash of members by task: changed under members_lock, read under RCU
  * @task: NULL once it has left. Holds no reference, since a task leaves as it exits. Written
  *	  under both members_lock and @lock.
- * @lock: covers @awaited, @holds and the slot. Nests inside the scheduler's locks.
+ * @lock: covers @awaited, @holds and the slot. Nests inside the scheduler's locks, and is
+ *	  held only with interrupts off.
  * @awaited: somebody sleeps until it runs
  * @holds: where the task lists its locks
  * @id: constant
