@@ -30,7 +30,9 @@ def _obey(pipe: Connection, socket: Path, token: bytes) -> None:
     while True:
         name, *arguments = pipe.recv()
         first = [] if name == "ping" else [handle]
-        pipe.send(getattr(library, f"oncpu_{name}")(*first, *map(ctypes.c_uint64, arguments)))
+        rest = [value if isinstance(value, bytes) else ctypes.c_uint64(value)
+                for value in arguments]
+        pipe.send(getattr(library, f"oncpu_{name}")(*first, *rest))
 
 
 class Member:
@@ -48,7 +50,7 @@ class Member:
         self._process.kill()
         self._process.join()
 
-    def call(self, name: str, *arguments: int) -> Any:
+    def call(self, name: str, *arguments: int | bytes) -> Any:
         """Calls oncpu_NAME there, with its handle first if it takes one."""
         self._pipe.send((name, *arguments))
         assert self._pipe.poll(60), f"oncpu_{name} blocked"

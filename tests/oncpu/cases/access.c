@@ -122,7 +122,7 @@ static void hoard_tables(void)
 		join();
 		/* Gives oncpu_close() something else to unmap. */
 		kept[i] = (void *)oncpu->table;
-		oncpu->table = mmap(NULL, sizeof(*oncpu->table), PROT_READ,
+		oncpu->table = mmap(NULL, sizeof(struct oncpu_mapping), PROT_READ,
 				    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 		oncpu_close(oncpu);
 	}
@@ -131,7 +131,7 @@ static void hoard_tables(void)
 	require(oncpu_join(oncpu, PATIENCE_MS) == -EDQUOT);
 	scene->progress = 1;
 	await_go();
-	munmap(kept[0], sizeof(*oncpu->table));
+	munmap(kept[0], sizeof(struct oncpu_mapping));
 	for (int waited = 0; oncpu_join(oncpu, PATIENCE_MS); waited++, usleep(1000))
 		require(waited < PATIENCE_MS);
 }

@@ -5,8 +5,9 @@
 
 #include "tests/oncpu/cases/support.h"
 
-static const unsigned long commands[] = { ONCPU_IOC_STATE,  ONCPU_IOC_JOIN,  ONCPU_IOC_LEAVE,
-					  ONCPU_IOC_RANGES, ONCPU_IOC_YIELD, ONCPU_IOC_AWAIT };
+static const unsigned long commands[] = { ONCPU_IOC_STATE,     ONCPU_IOC_JOIN,	ONCPU_IOC_LEAVE,
+					  ONCPU_IOC_RANGES,    ONCPU_IOC_YIELD, ONCPU_IOC_AWAIT,
+					  ONCPU_IOC_HOLD_LIST, ONCPU_IOC_PAUSE };
 
 static int call(int fd, unsigned long command, const void *argument)
 {
@@ -17,6 +18,11 @@ static int call(int fd, unsigned long command, const void *argument)
 
 #define CALL(command, kind, ...)                                                                   \
 	call(oncpu->fd, command, &(struct oncpu_##kind##_args){ __VA_ARGS__ })
+
+static int set_list(struct oncpu_hold_list list)
+{
+	return call(oncpu->fd, ONCPU_IOC_HOLD_LIST, &list);
+}
 
 /* A writable page, and then a hole. */
 static char *page_end(void)
@@ -36,7 +42,7 @@ static void every_ioctl_refuses_bad_pointers(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
 		for (size_t command = 0; command < ARRAY_SIZE(commands); command++)
 			assert_int_equal(call(oncpu->fd, commands[command], bad[i]),
-					 commands[command] == ONCPU_IOC_LEAVE ? -EINVAL : -EFAULT);
+					 _IOC_SIZE(commands[command]) ? -EFAULT : -EINVAL);
 		assert_int_equal(CALL(ONCPU_IOC_RANGES, ranges, (uintptr_t)bad[i], 1, 0), -EFAULT);
 	}
 }
@@ -88,6 +94,8 @@ static void every_ioctl_refuses_unknown_flags(void **state)
 		assert_int_equal(CALL(ONCPU_IOC_YIELD, yield, .reserved = bit), -EINVAL);
 		assert_int_equal(CALL(ONCPU_IOC_AWAIT, await, .flags = bit), -EINVAL);
 		assert_int_equal(CALL(ONCPU_IOC_AWAIT, await, .reserved = bit), -EINVAL);
+		assert_int_equal(set_list((struct oncpu_hold_list){ .flags = bit }), -EINVAL);
+		assert_int_equal(set_list((struct oncpu_hold_list){ .reserved = bit }), -EINVAL);
 	}
 	assert_int_equal(CALL(ONCPU_IOC_AWAIT, await, .timeout_ns = ONCPU_MAX_AWAIT_NS + 1),
 			 -EINVAL);
@@ -112,7 +120,9 @@ static void the_module_checks_ranges_itself(void **state)
 static void rebind(void)
 {
 	require(CALL(ONCPU_IOC_JOIN, join, .version = ONCPU_ABI_VERSION) == -EBUSY);
+	require(set_list((struct oncpu_hold_list){ 0 }) == -EPERM);
 	require(!setuid(NOBODY));
+	require(call(oncpu->fd, ONCPU_IOC_PAUSE, (void *)1) == -EPERM);
 	require(CALL(ONCPU_IOC_RANGES, ranges, .count = 0) == -EPERM);
 }
 
@@ -140,14 +150,14 @@ static bool maps(int fd, size_t size, int protection, int flags, off_t offset)
 	if (memory == MAP_FAILED)
 		return false;
 	assert_int_equal(mprotect(memory, size, PROT_READ | PROT_WRITE), -1);
-	assert_ptr_equal(mremap(memory, size, 4 * sizeof(struct oncpu_table), MREMAP_MAYMOVE),
+	assert_ptr_equal(mremap(memory, size, 4 * sizeof(struct oncpu_mapping), MREMAP_MAYMOVE),
 			 MAP_FAILED);
 	return !munmap(memory, size);
 }
 
 static void only_the_table_maps_and_only_for_reading(void **state)
 {
-	size_t size = sizeof(struct oncpu_table);
+	size_t size = sizeof(struct oncpu_mapping);
 	int fd = open(DEVICE_PATH, O_RDWR);
 
 	(void)state;
@@ -155,6 +165,7 @@ static void only_the_table_maps_and_only_for_reading(void **state)
 		call(fd, ONCPU_IOC_JOIN, &(struct oncpu_join_args){ .version = ONCPU_ABI_VERSION }),
 		0);
 	assert_true(maps(fd, size, PROT_READ, MAP_SHARED, 0));
+	assert_true(maps(fd, sizeof(struct oncpu_table), PROT_READ, MAP_SHARED, 0));
 	assert_false(maps(fd, size, PROT_READ | PROT_WRITE, MAP_SHARED, 0));
 	assert_false(maps(fd, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, 0));
 	assert_false(maps(fd, size, PROT_READ | PROT_EXEC, MAP_SHARED, 0));

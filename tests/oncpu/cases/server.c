@@ -47,6 +47,10 @@ static void the_server_refuses_malformed_requests(void **state)
 		struct request header;
 		struct oncpu_range ranges[RANGES_PER_REQUEST + 1];
 	} long_one;
+	static struct {
+		struct request header;
+		struct oncpu_hold_list holds;
+	} with_list;
 	struct request good = request_of(REQUEST_STATE, getpid()), bad = good;
 
 	(void)state;
@@ -70,6 +74,14 @@ static void the_server_refuses_malformed_requests(void **state)
 	bad.token = token_numbered(1);
 	assert_int_equal(ask(bad), -ENOTCONN);
 	assert_true(ask(good) > 0);
+
+	/* A list of the wrong size, and one whose entries have no room for an address. */
+	with_list.header = request_of(REQUEST_JOIN, getpid());
+	assert_int_equal(say(connection_open(), &with_list, sizeof(with_list) - 1), -EINVAL);
+	with_list.holds = (struct oncpu_hold_list){ .count = 8, .entries = 8, .capacity = 1 };
+	assert_int_equal(say(connection_open(), &with_list, sizeof(with_list)), -EINVAL);
+	with_list.holds.stride = sizeof(uint64_t);
+	assert_int_equal(say(connection_open(), &with_list, sizeof(with_list)), 0);
 }
 
 static void join_with_old_credentials(void)

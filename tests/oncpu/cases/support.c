@@ -9,7 +9,7 @@
 #include "tests/oncpu/cases/support.h"
 
 extern const struct case_group states, lifetimes, ranges, holds, waiting, access_rules, locking,
-	device, server;
+	first_abi, device, server;
 
 struct scene *scene;
 struct oncpu *oncpu;
@@ -239,10 +239,9 @@ static void cpus_choose(void)
 int main(int argc, char **argv)
 {
 	bool module = argc > 1 && !strcmp(argv[1], "module");
-	const struct case_group *groups[] = { &states,	&lifetimes,
-					      &ranges,	&holds,
-					      &waiting, &access_rules,
-					      &locking, module ? &device : &server };
+	const struct case_group *groups[] = { &states,	&lifetimes, &ranges,
+					      &holds,	&waiting,   &access_rules,
+					      &locking, &first_abi, module ? &device : &server };
 	int failures = 0;
 
 	if (argc < 2 || (!module && strcmp(argv[1], "bpf") != 0) || geteuid())

@@ -28,7 +28,8 @@ struct oncpu {
 	int fd; /* the device, or a connection whose reply is due, or -1 */
 
 	/* With the BPF provider. */
-	struct wanted *wanted; /* without ONCPU_CAP_PAUSE, only its slots are mapped */
+	struct wanted *wanted;
+	size_t wanted_size; /* without ONCPU_CAP_PAUSE, only its slots are mapped */
 	const struct bells *bells;
 	bool list_sent; /* with the request whose reply is due */
 

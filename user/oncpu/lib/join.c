@@ -52,16 +52,11 @@ struct oncpu *oncpu_open(const struct oncpu_token *token)
 	return NULL;
 }
 
-static size_t wanted_size(const struct oncpu *oncpu)
-{
-	return oncpu->table->capabilities & ONCPU_CAP_PAUSE ? sizeof(struct wanted) : ONCPU_SLOTS;
-}
-
 /* Lets go of the provider without telling it, as a forked child must. */
 static void detach(struct oncpu *oncpu)
 {
 	if (oncpu->wanted)
-		munmap(oncpu->wanted, wanted_size(oncpu));
+		munmap(oncpu->wanted, oncpu->wanted_size);
 	if (oncpu->table != &empty_table)
 		munmap((void *)oncpu->table,
 		       oncpu->holds ? sizeof(struct oncpu_mapping) : sizeof(*oncpu->table));
@@ -216,15 +211,21 @@ static void *map_shared(int fd, size_t size, int protection)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-/* A provider without ONCPU_CAP_HOLDS has only the table, and refuses to map more. */
+/* A provider without ONCPU_CAP_HOLDS has only the table, and may refuse to map more. */
 static const struct oncpu_table *table_map(int fd, const struct oncpu_holds **holds)
 {
 	const struct oncpu_mapping *mapping = map_shared(fd, sizeof(*mapping), PROT_READ);
 
-	*holds = mapping ? &mapping->holds : NULL;
-	if (mapping)
+	*holds = NULL;
+	if (mapping && mapping->table.capabilities & ONCPU_CAP_HOLDS) {
+		*holds = &mapping->holds;
 		return &mapping->table;
-	return errno == EINVAL ? map_shared(fd, sizeof(struct oncpu_table), PROT_READ) : NULL;
+	}
+	if (mapping)
+		munmap((void *)mapping, sizeof(*mapping));
+	else if (errno != EINVAL)
+		return NULL;
+	return map_shared(fd, sizeof(struct oncpu_table), PROT_READ);
 }
 
 static int module_join(struct oncpu *oncpu)
@@ -275,8 +276,10 @@ static int server_collect(struct oncpu *oncpu, uint64_t deadline)
 
 	table = table_map(shares[SHARE_TABLE], &oncpu->holds);
 	oncpu->table = table ? table : &empty_table;
+	oncpu->wanted_size =
+		oncpu->table->capabilities & ONCPU_CAP_PAUSE ? sizeof(struct wanted) : ONCPU_SLOTS;
 	oncpu->wanted =
-		map_shared(shares[SHARE_WANTED], wanted_size(oncpu), PROT_READ | PROT_WRITE);
+		map_shared(shares[SHARE_WANTED], oncpu->wanted_size, PROT_READ | PROT_WRITE);
 	oncpu->bells = map_shared(shares[SHARE_BELLS], sizeof(*oncpu->bells), PROT_READ);
 	for (int share = 0; share < SHARE_COUNT; share++)
 		close(shares[share]);
