@@ -147,18 +147,21 @@ def costs(socket: Path, rounds: int) -> str:
         if arm == "none":
             return cost("switch")
         with serving(socket):
-            return cost("switch")
+            return cost(arm)
 
     with serving(socket):
         reads = alternate(["table", "proc"], cost, min(rounds, 15))
-    switches = alternate(["none", "serving"], switch, rounds)
+    switches = alternate(["none", "switch", "paused", "member", "holding"], switch, rounds)
     rows = [[name, median_interval(series[arm]), ratio(series[arm], series[base]),
              ratio(series[CONTROL], series[base])]
             for name, series, arm, base in [
                 ("table read", reads, "table", "table"),
                 ("read of /proc/PID/stat", reads, "proc", "table"),
                 ("context switch, no provider", switches, "none", "none"),
-                ("context switch, oncpu serve", switches, "serving", "none")]]
+                ("context switch, oncpu serve", switches, "switch", "none"),
+                ("between members, paused", switches, "paused", "none"),
+                ("between members that hold nothing", switches, "member", "none"),
+                ("between members that hold two locks", switches, "holding", "none")]]
     return table(["Operation", "ns", "Ratio", CONTROL], rows)
 
 

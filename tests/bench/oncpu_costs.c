@@ -60,8 +60,31 @@ static void bounce(int to, int from)
 			err(1, "pipe");
 }
 
+/* Makes this process a member with a list of `count` held locks. */
+static void member_become(uint32_t count, bool paused)
+{
+	static uint64_t held[] = { 0x1000, 0x2000 };
+	static uint32_t held_count;
+	struct oncpu_hold_list list = { .count = (uintptr_t)&held_count,
+					.entries = (uintptr_t)held,
+					.capacity = ARRAY_SIZE(held),
+					.stride = sizeof(*held) };
+	struct oncpu *oncpu = oncpu_open(&(struct oncpu_token){ "costs" });
+
+	held_count = count;
+	if (!oncpu || oncpu_set_hold_list(oncpu, &list) || oncpu_join(oncpu, 5000))
+		errx(1, "cannot join a table");
+	oncpu_pause(oncpu, paused);
+}
+
+static void role_take(const char *role)
+{
+	if (strcmp(role, "switch") != 0)
+		member_become(strcmp(role, "holding") ? 0 : 2, !strcmp(role, "paused"));
+}
+
 /* Two processes on one CPU that do nothing but wake each other through pipes. */
-static double context_switch(void)
+static double context_switch(const char *role)
 {
 	int there[2], back[2];
 	uint64_t best = UINT64_MAX;
@@ -74,10 +97,12 @@ static double context_switch(void)
 		err(1, "cannot set up");
 	if (!fork()) {
 		close(there[1]);
+		role_take(role);
 		while (read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1)
 			;
 		_exit(0);
 	}
+	role_take(role);
 	/* Interruptions only ever add time. */
 	for (int batch = 0; batch < BATCHES; batch++) {
 		uint64_t start = now(), took;
@@ -97,9 +122,10 @@ int main(int argc, char **argv)
 		printf("%f\n", table_read());
 	else if (!strcmp(what, "proc"))
 		printf("%f\n", proc_read());
-	else if (!strcmp(what, "switch"))
-		printf("%f\n", context_switch());
+	else if (!strcmp(what, "switch") || !strcmp(what, "paused") || !strcmp(what, "member") ||
+		 !strcmp(what, "holding"))
+		printf("%f\n", context_switch(what));
 	else
-		errx(2, "usage: oncpu_costs table|proc|switch");
+		errx(2, "usage: oncpu_costs table|proc|switch|paused|member|holding");
 	return 0;
 }
