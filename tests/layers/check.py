@@ -12,7 +12,7 @@ _MODEL, _SERVER = "user/pgstall/model", "user/pgstall/server"
 _LIVE = ["user/base", "user/binary", _MODEL, _SERVER, "bpf/shared"]
 _COMMAND_PARTS = ["user/pgstall/report", "user/pgstall/trace", "user/pgstall/blockers"]
 
-# What each layer may include, besides its own files.
+# What each layer may include, besides its own files: other layers, or single headers of them.
 ALLOWED: dict[str, list[str]] = {
     "kmod": [],
     "bpf/shared": ["kmod"],
@@ -23,7 +23,7 @@ ALLOWED: dict[str, list[str]] = {
     "user/base": [],
     "user/binary": ["user/base"],
     _MODEL: ["user/base", "bpf/shared"],
-    _SERVER: ["user/base", "user/binary", _MODEL],
+    _SERVER: ["user/base", "user/binary", _MODEL, "user/pg_oncpu/tranche_stats.h"],
     "user/pgstall/trace": _LIVE,
     "user/pgstall/blockers": _LIVE,
     "user/pgstall/report": ["user/base", _MODEL],
@@ -40,8 +40,8 @@ def _layer_of(path: str) -> str | None:
 
 
 def _folder_of(path: str) -> str:
-    """An arch/ folder is a part of the one that it lies in."""
-    return path.rpartition("/")[0].partition("/arch")[0]
+    """An arch/ or rows/ folder is a part of the one that it lies in."""
+    return path.rpartition("/")[0].partition("/arch")[0].removesuffix("/rows")
 
 
 def _includes(top: Path, source: Path) -> Iterator[str]:
@@ -69,7 +69,7 @@ def problems_in(top: Path) -> Iterator[str]:
             yield f"{name} is in no layer: move it, or add its folder to tests/layers/check.py"
             continue
         for header in _includes(top, source):
-            if _layer_of(header) not in (layer, *ALLOWED[layer]):
+            if not {header, _layer_of(header)} & {layer, *ALLOWED[layer]}:
                 yield f"{name} includes {header}, which {layer} must not depend on"
             files[name].add(header)
             folders[_folder_of(name)] |= {_folder_of(header)} - {_folder_of(name)}

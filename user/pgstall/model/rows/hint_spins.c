@@ -12,9 +12,16 @@ static const struct field key_fields[] = {
 };
 #undef OWNER
 
+#define OWNER struct hint_spins
+const struct field hint_spin_fields[] = {
+	COUNT(won),    COUNT(timeouts), COUNT(off_cpu),	  COUNT(skipped), COUNT(deferred),
+	COUNT(yields), COUNT(won_ns),	COUNT(wasted_ns), { 0 },
+};
+#undef OWNER
+
 #define OWNER struct hint_spin_row
 static const struct field fields[] = {
-	COUNT(spin_ns),
+	STRUCT("spins", spins, hint_spin_fields),
 	{ 0 },
 };
 #undef OWNER
@@ -22,8 +29,10 @@ static const struct field fields[] = {
 static int rank(const void *first, const void *second)
 {
 	const struct hint_spin_row *a = first, *b = second;
-	int order = DESCENDING(a->spin_ns, b->spin_ns);
+	int order = DESCENDING(hint_spin_ns(&a->spins), hint_spin_ns(&b->spins));
 
+	if (!order)
+		order = DESCENDING(hint_contended(&a->spins), hint_contended(&b->spins));
 	return order ? order : memcmp(&a->key, &b->key, sizeof(a->key));
 }
 
