@@ -1,78 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* The verdict's arithmetic and its rules, on constructed snapshots. */
-#include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdio.h>
-
-#include <cmocka.h>
-
-#include "base/util.h"
+/* The verdict's arithmetic, ranking and headline, on constructed snapshots. */
+#include "base/units.h"
 #include "pgstall/report/write_verdict.h"
-#include "pgstall/report/verdict/verdict.h"
-
-#define SECONDS(n) ((uint64_t)((n) * (double)NS_PER_S))
-
-static struct snapshot snapshot;
-static struct verdict verdict;
-static uint64_t *const tallies = snapshot.activity.tallies;
-static uint64_t *const sleeps = snapshot.activity.sleeps;
-static uint64_t *const gauges = snapshot.activity.gauges;
-
-/* One second of 20 backends on 16 CPUs. Four run, and the rest wait for locks or for clients. */
-static int begin(void **state)
-{
-	(void)state;
-	snapshot_clear(&snapshot);
-	strcpy(snapshot.conditions.version, "16.4");
-	snapshot.length_ns = SECONDS(1);
-	snapshot.backend_ns = SECONDS(20);
-	snapshot.activity.cpu_ns = SECONDS(4);
-	sleeps[ASLEEP_CLIENT] = 10;
-	tallies[TALLY_POLLS] = 4;
-	gauges[GAUGE_CPUS] = 16;
-	return 0;
-}
-
-static struct lock_row *add_waits(const struct lock_key *key, uint64_t count, double seconds)
-{
-	struct waits waits = { .count = count, .wait_ns = SECONDS(seconds) };
-	uint64_t buckets[HISTOGRAM_BUCKETS] = { 0 };
-	struct lock_row *row = snapshot_lock(&snapshot, key);
-
-	waits.max_ns = waits.wait_ns / count;
-	buckets[histogram_bucket(waits.max_ns)] = count;
-	lock_add_waits(row, &waits, buckets);
-	return row;
-}
-
-/* Lock `number` of a name; -1 for a row that sums them all. */
-static struct lock_row *add_lwlock(const char *name, int number, uint64_t count, double seconds)
-{
-	struct lock_key key;
-
-	lock_key_init(&key, LOCK_LWLOCK, name);
-	key.partition = number;
-	key.address = number < 0 ? 0 : 0x1000 + 128 * number;
-	key.folded = number < 0;
-	return add_waits(&key, count, seconds);
-}
-
-/* The ids of the findings, with spaces between them. */
-static const char *judge(void)
-{
-	static char ids[256];
-	size_t length = 0;
-
-	snapshot_finish(&snapshot);
-	verdict_reach(&snapshot, &verdict);
-	ids[0] = 0;
-	for (size_t i = 0; i < verdict.finding_count; i++)
-		length += snprintf(ids + length, sizeof(ids) - length, "%s%s", i ? " " : "",
-				   verdict.findings[i].id);
-	return ids;
-}
+#include "verdict_fixture.h"
 
 static void assert_parts(const double seconds[PART_COUNT])
 {
@@ -106,9 +36,9 @@ static void waits_from_before_the_snapshot_are_clipped(void **state)
 	(void)state;
 	lock_key_init(&wait.key, LOCK_LWLOCK, "ProcArray");
 	snapshot_add_open_wait(&snapshot, &wait);
-	add_lwlock("WALWrite", 0, 2, 100);
+	add_lwlock("XidGen", 0, 2, 100);
 	assert_parts((double[PART_COUNT]){ [PART_CPU] = 4, [PART_LOCKS] = 3, [PART_CLIENT] = 13 });
-	assert_string_equal(judge(), "stuck_waits");
+	assert_string_equal(judge(), "long_hold stuck_waits");
 }
 
 static void more_waiting_than_time_still_adds_up(void **state)
@@ -151,7 +81,7 @@ static void large_pool_hides_no_bottleneck(void **state)
 	judge();
 	assert_int_equal(verdict.bottleneck, BOTTLENECK_CPU);
 	add_lwlock("XactSLRU", 0, 1000, 30);
-	assert_string_equal(judge(), "contended_lock");
+	assert_string_equal(judge(), "transaction_status");
 	assert_int_equal(verdict.bottleneck, BOTTLENECK_LOCKS);
 }
 
@@ -181,119 +111,168 @@ static void small_or_rare_waits_are_no_finding(void **state)
 	assert_string_equal(judge(), "");
 }
 
-static void multixact_locks_are_known_as_17_0_spells_them(void **state)
+static void timed_events_replace_samples(void **state)
 {
+	struct wait_event_row *row = add_event("IO", "DataFileRead", 100, 8);
+
 	(void)state;
-	add_lwlock("MultixactOffsetSLRU", 0, 100, 4);
-	assert_string_equal(judge(), "multixact_cache");
+	row->runqueue_ns = SECONDS(2);
+	row->background_ns = SECONDS(4);
+	snapshot.activity.runqueue_ns = SECONDS(1);
+	sleeps[ASLEEP_IO] = sleeps[ASLEEP_IDLE] = 10;
+	add_event("Lock", "tuple", 10, 2);
+	add_event("LWLock", "XidGen", 100, 1);
+	add_lwlock("XidGen", 0, 100, 1);
+	add_event("IPC", "SyncRep", 10, 1);
+	add_event("Activity", "WalWriterMain", 10, 1)->background_ns = SECONDS(1);
+	assert_parts((double[PART_COUNT]){ 4, 1, 1, 2, 3, 4, 4, 1 });
+	assert_string_equal(judge(), "data_reads hot_rows synchronous_standby transaction_ids");
+	assert_false(part_is_estimate(&verdict, PART_IO));
 }
 
-static void only_the_three_largest_are_kept(void **state)
+static void findings_are_ranked_by_their_time(void **state)
 {
 	(void)state;
-	add_lwlock("BufferContent", 0, 100, 1);
+	add_lwlock("BufferContent", 0, 1000, 1);
 	add_lwlock("WALInsert", 0, 100, 3);
 	add_lwlock("SubtransSLRU", 0, 100, 2);
-	add_lwlock("MultiXactGen", 0, 100, 4);
-	assert_string_equal(judge(), "multixact_cache wal_insertion subtransaction_cache");
+	add_lwlock("XidGen", 0, 100, 4);
+	assert_string_equal(judge(), "transaction_ids wal_insertion subtransaction_cache hot_page");
 }
 
-static void lock_manager_needs_full_slots_and_relation_tags(void **state)
+static void every_unexplained_lock_is_listed(void **state)
 {
-	struct lock_row *row = add_lwlock("LockManager", 3, 100, 5);
-
 	(void)state;
-	tallies[TALLY_IN_STATEMENT] = 40;
-	assert_string_equal(judge(), "contended_lock");
-	tallies[TALLY_FAST_PATH_FULL] = 20;
-	assert_string_equal(judge(), "fast_path_overflow");
-	assert_null(strstr(verdict.findings[0].next_step.text, "max_locks_per_transaction"));
-	strcpy(snapshot.conditions.version, "18.1");
-	judge();
-	assert_non_null(strstr(verdict.findings[0].next_step.text, "max_locks_per_transaction"));
-	lock_add_tag(row, (struct tag_count){ { { 5, 0, 1, 1 }, "advisory" }, 90 });
-	assert_string_equal(judge(), "contended_lock");
-	assert_string_equal(verdict.findings[0].tag->type, "advisory");
+	add_lwlock("first", 0, 100, 5);
+	add_lwlock("second", 0, 100, 3);
+	add_lwlock("rare", 0, 3, 1);
+	add_lwlock("small", 0, 100, 0.2);
+	add_lwlock("XidGen", 0, 100, 0.2);
+	assert_string_equal(judge(), "contended_lock contended_lock");
+	assert_says(verdict.summary, "first, cause unknown");
+	assert_int_equal(verdict.unexplained_count, 4);
+	assert_string_equal(verdict.unexplained[2].name, "rare");
+	assert_string_equal(verdict.unexplained[3].name, "small");
 }
 
-static void page_is_hot_across_the_queries_that_wait_for_it(void **state)
-{
-	struct lock_key key;
-
-	(void)state;
-	lock_key_init(&key, LOCK_LWLOCK, "BufferContent");
-	for (uint32_t i = 1; i <= 10; i++) {
-		key.page = (struct page){ 1663, 5, 16384, 0, i };
-		add_waits(&key, 50, 0.2);
-	}
-	assert_string_equal(judge(), "page_contention");
-	key.page.block = 77;
-	for (key.waiter.query_id = 1; key.waiter.query_id <= 30; key.waiter.query_id++)
-		add_waits(&key, 40, 0.1);
-	assert_string_equal(judge(), "hot_page");
-	assert_int_equal(verdict.findings[0].page->block, 77);
-}
-
-static void summed_pages_are_not_called_one(void **state)
+static void light_load_is_no_alarm(void **state)
 {
 	(void)state;
-	add_lwlock("BufferContent", -1, 1000, 5);
-	assert_string_equal(judge(), "page_contention");
-	assert_non_null(strstr(verdict.findings[0].evidence.text, "--by lock"));
-}
-
-static void churn_differs_from_a_hot_partition(void **state)
-{
-	(void)state;
-	for (int i = 0; i < 128; i++)
-		add_lwlock("BufferMapping", i, 10, 0.02);
-	assert_string_equal(judge(), "contended_lock");
-	tallies[TALLY_BUFFER_HITS] = tallies[TALLY_BUFFER_READS] = 1000;
-	assert_string_equal(judge(), "buffer_churn");
-	add_lwlock("BufferMapping", 9, 10, 4);
-	assert_string_equal(judge(), "buffer_churn");
-	add_lwlock("BufferMapping", 9, 2000, 1);
-	assert_string_equal(judge(), "hot_mapping_partition");
-}
-
-static void wal_waits_are_told_apart(void **state)
-{
-	struct lock_row *row = add_lwlock("WALWrite", 0, 100, 5);
-
-	(void)state;
-	tallies[TALLY_WAL_RECORDS] = 100000;
-	tallies[TALLY_WAL_BYTES] = 10000000;
-	assert_string_equal(judge(), "wal_insertion");
-	row->waits.modes[MODE_UNTIL_FREE] = 90;
+	snapshot.activity.cpu_ns = SECONDS(0.1);
+	add_event("IO", "WALSync", 300, 0.2);
+	assert_string_equal(judge(), "");
+	assert_says(verdict.summary, "keeps up");
+	assert_int_equal(verdict.unexplained_count, 0);
+	add_event("IO", "WALSync", 300, 0.3);
 	assert_string_equal(judge(), "wal_flush");
-	tallies[TALLY_WAL_FULL_PAGES] = 10000;
-	tallies[TALLY_WAL_BYTES] = 90000000;
-	assert_string_equal(judge(), "full_page_writes");
+	assert_says(verdict.summary, "keeps up");
+	assert_int_equal(verdict.bottleneck, BOTTLENECK_CLIENT);
 }
 
-static void proc_array_needs_many_connections(void **state)
+static void crowd_two_cpus(double used, double queued)
+{
+	gauges[GAUGE_CPUS] = 2;
+	snapshot.activity.cpu_ns = SECONDS(used);
+	snapshot.activity.runqueue_ns = SECONDS(queued);
+}
+
+static void queue_for_cpus_gives_way_only_to_a_cause_that_makes_work(void **state)
 {
 	(void)state;
-	add_lwlock("ProcArray", 0, 100, 5);
+	crowd_two_cpus(2, 12);
+	add_lwlock("XidGen", 0, 100, 1);
+	assert_string_equal(judge(), "cpu_shortage transaction_ids");
+	assert_int_equal(verdict.bottleneck, BOTTLENECK_CPU);
+	add_lwlock("SubtransSLRU", 0, 100, 2);
+	assert_string_equal(judge(), "subtransaction_cache transaction_ids");
+	assert_int_equal(verdict.bottleneck, BOTTLENECK_LOCKS);
+	assert_says(verdict.summary, "12.0 backends queue for a CPU");
+}
+
+static void quota_is_blamed_only_if_it_throttles(void **state)
+{
+	(void)state;
+	crowd_two_cpus(0.2, 12);
+	judge();
+	assert_says(first->evidence, "unless it has a quota");
+	tallies[TALLY_SAMPLED_NS] = SECONDS(1);
+	gauges[GAUGE_CPU_QUOTA] = 1500;
+	tallies[TALLY_QUOTA_PERIODS] = 10;
+	assert_string_equal(judge(), "cpu_shortage");
+	assert_says(first->evidence, "may use 1.5.");
+	assert_says(first->next_step, "other programs");
+	gauges[GAUGE_CPU_QUOTA] = 200;
+	tallies[TALLY_THROTTLED_PERIODS] = 10;
+	assert_string_equal(judge(), "cpu_quota");
+	assert_says(verdict.summary, "0.2 CPUs");
+}
+
+static void connections_are_a_storm_only_if_they_can_explain_the_cpu(void **state)
+{
+	(void)state;
+	crowd_two_cpus(2, 12);
+	tallies[TALLY_FORKS_NS] = SECONDS(1);
+	tallies[TALLY_CONNECTIONS] = 50;
+	assert_string_equal(judge(), "cpu_shortage");
+	snapshot.activity.cpu_by_kind[PROCESS_PARALLEL_WORKER] = SECONDS(2);
+	assert_string_equal(judge(), "parallel_workers");
+	tallies[TALLY_CONNECTIONS] = 700;
+	assert_string_equal(judge(), "connection_storm");
+	assert_says(verdict.summary, "700 new connections a second");
+}
+
+static void fewer_connections_are_advised_only_if_many_want_a_cpu(void **state)
+{
+	(void)state;
+	crowd_two_cpus(0.1, 0.5);
+	lock_add_holder(add_lwlock("mine", 0, 100, 1), 7, HOLDER_PREEMPTED, SECONDS(1));
+	assert_string_equal(judge(), "preempted_holders");
+	assert_omits(first->next_step, "fewer connections");
+	assert_int_equal(first->pid, 7);
+	crowd_two_cpus(2, 12);
+	assert_string_equal(judge(), "cpu_shortage preempted_holders");
+	assert_says(verdict.findings[1].next_step, "fewer connections");
+}
+
+static void sliver_of_holders_is_not_extrapolated(void **state)
+{
+	struct lock_row *row = add_lwlock("mine", 0, 100, 10);
+
+	(void)state;
+	row->waits.unexamined_ns = SECONDS(8.6);
+	lock_add_holder(row, 7, HOLDER_PREEMPTED, SECONDS(1.4));
+	lock_add_holder(row, 0, HOLDER_UNKNOWN, SECONDS(8.6));
 	assert_string_equal(judge(), "contended_lock");
-	gauges[GAUGE_CPUS] = 4;
-	assert_string_equal(judge(), "too_many_connections");
+	assert_omits(first->evidence, "holder");
+	assert_int_equal(first->pid, 0);
 }
 
-static void statements_need_an_eviction(void **state)
+static void brief_verdict_keeps_to_its_lines(void **state)
 {
 	(void)state;
-	add_lwlock("pg_stat_statements", 0, 100, 5);
-	assert_string_equal(judge(), "contended_lock");
-	tallies[TALLY_STATEMENT_EVICTIONS] = 3;
-	assert_string_equal(judge(), "statement_eviction");
-}
+	add_lwlock("WALInsert", 0, 100, 3);
+	add_lwlock("XidGen", 0, 100, 2);
+	lock_add_holder(add_lwlock("SubtransSLRU", 0, 100, 5), 7, HOLDER_SLEEPING, SECONDS(5));
+	judge();
+	for (int columns = 12; columns <= 100; columns += 22) {
+		for (int lines = 0; lines < 14; lines++) {
+			char text[4096] = "";
+			FILE *out = fmemopen(text, sizeof(text), "w");
+			int written, seen = 0;
 
-static void throttled_holder_does_not_make_a_page_hot(void **state)
-{
-	(void)state;
-	lock_add_holder(add_lwlock("BufferContent", 0, 100, 5), 7, HOLDER_THROTTLED, SECONDS(4.9));
-	assert_string_equal(judge(), "throttled_holders");
+			text_set_columns(columns);
+			written = write_verdict_brief(out, &snapshot, lines);
+			fclose(out);
+			for (const char *line = text; *line; line += strcspn(line, "\n") + 1) {
+				assert_in_range(strcspn(line, "\n"), 1, columns);
+				seen++;
+			}
+			assert_int_equal(written, seen);
+			assert_in_range(written, 0, lines);
+			if (columns > 70 && lines >= 4)
+				assert_non_null(strstr(text, "\nWho       pid 7 "));
+		}
+	}
 }
 
 static void activities_add_up_and_keep_the_last_setting(void **state)
@@ -322,16 +301,19 @@ int main(void)
 		cmocka_unit_test_setup(large_pool_hides_no_bottleneck, begin),
 		cmocka_unit_test_setup(run_queue_behind_a_pooler_is_a_caveat, begin),
 		cmocka_unit_test_setup(small_or_rare_waits_are_no_finding, begin),
-		cmocka_unit_test_setup(multixact_locks_are_known_as_17_0_spells_them, begin),
-		cmocka_unit_test_setup(only_the_three_largest_are_kept, begin),
-		cmocka_unit_test_setup(lock_manager_needs_full_slots_and_relation_tags, begin),
-		cmocka_unit_test_setup(page_is_hot_across_the_queries_that_wait_for_it, begin),
-		cmocka_unit_test_setup(summed_pages_are_not_called_one, begin),
-		cmocka_unit_test_setup(churn_differs_from_a_hot_partition, begin),
-		cmocka_unit_test_setup(wal_waits_are_told_apart, begin),
-		cmocka_unit_test_setup(proc_array_needs_many_connections, begin),
-		cmocka_unit_test_setup(statements_need_an_eviction, begin),
-		cmocka_unit_test_setup(throttled_holder_does_not_make_a_page_hot, begin),
+		cmocka_unit_test_setup(timed_events_replace_samples, begin),
+		cmocka_unit_test_setup(findings_are_ranked_by_their_time, begin),
+		cmocka_unit_test_setup(every_unexplained_lock_is_listed, begin),
+		cmocka_unit_test_setup(light_load_is_no_alarm, begin),
+		cmocka_unit_test_setup(queue_for_cpus_gives_way_only_to_a_cause_that_makes_work,
+				       begin),
+		cmocka_unit_test_setup(quota_is_blamed_only_if_it_throttles, begin),
+		cmocka_unit_test_setup(connections_are_a_storm_only_if_they_can_explain_the_cpu,
+				       begin),
+		cmocka_unit_test_setup(fewer_connections_are_advised_only_if_many_want_a_cpu,
+				       begin),
+		cmocka_unit_test_setup(sliver_of_holders_is_not_extrapolated, begin),
+		cmocka_unit_test_setup(brief_verdict_keeps_to_its_lines, begin),
 		cmocka_unit_test_setup(activities_add_up_and_keep_the_last_setting, begin),
 	};
 

@@ -73,6 +73,8 @@ static struct label object_label(const struct snapshot *snapshot, const struct f
 
 	if (finding->page)
 		return page_label(snapshot, finding->page);
+	if (finding->root)
+		return tag_object(snapshot, &finding->root->key.object);
 	if (finding->tag) {
 		object = tag_object(snapshot, finding->tag);
 		snprintf(label.text, sizeof(label.text), "%s locks%s%.200s", finding->tag->type,
@@ -135,11 +137,16 @@ enum {
 
 static void add_unexplained(struct prose *prose, const struct verdict *verdict)
 {
-	for (size_t i = 0; i < verdict->unexplained_count; i++)
-		prose_add(prose, "%s%s (%s)%s",
-			  i ? "" : "Cause unknown: ", verdict->unexplained[i].name,
-			  format_share(verdict->unexplained[i].share).text,
-			  i + 1 < verdict->unexplained_count ? "," : ".");
+	const char *opening = "Cause unknown: ";
+
+	for (size_t i = 0; i < verdict->unexplained_count; i++) {
+		const struct unexplained *wait = &verdict->unexplained[i];
+
+		if (wait->is_finding)
+			continue;
+		prose_add(prose, "%s%s (%s).", opening, wait->name, format_share(wait->share).text);
+		opening = "";
+	}
 }
 
 static void paragraphs_of_finding(const struct snapshot *snapshot, const struct finding *finding,
@@ -231,7 +238,7 @@ void write_verdict(FILE *out, const struct snapshot *snapshot)
 		write_paragraphs(out, paragraphs);
 	}
 	add_unexplained(&paragraphs[ALSO].prose, &verdict);
-	if (verdict.unexplained_count)
+	if (paragraphs[ALSO].prose.text[0])
 		fputc('\n', out);
 	write_hanging(out, "Also", paragraphs[ALSO].prose.text);
 }

@@ -1,64 +1,25 @@
 // SPDX-License-Identifier: MIT
-/* Adds up lock rows, and finds the name, the object and the relation that stand out. */
+/* Adds up waits, and finds the name, the object, the relation and the root that stand out. */
 #include "pgstall/report/verdict/family.h"
 
-#include <math.h>
-#include <strings.h>
-
 #include "base/alloc.h"
-#include "pgstall/model/figures.h"
-#include "pgstall/report/verdict/prose.h"
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
-int lock_stem_length(const struct lock_key *key)
+static const struct wait *wait_of(const void *member)
 {
-	const char *plus = lock_kinds[key->kind].has_offset ? strrchr(key->name, '+') : NULL;
-
-	return (int)(plus ? (size_t)(plus - key->name) : strlen(key->name));
-}
-
-bool lock_is_named(const struct lock_row *row, const void *names)
-{
-	const char *const *name = names;
-	int length = lock_stem_length(&row->key);
-
-	/* Releases differ in capitals: 17.0 to 17.5 have MultixactOffsetSLRU, for one. */
-	for (int i = 0; i < FAMILY_NAMES && name[i]; i++)
-		if ((!strncasecmp(name[i], row->key.name, length) && !name[i][length]) ||
-		    !strcmp(name[i], row->key.function))
-			return true;
-	return false;
-}
-
-double lock_share_within(const struct snapshot *snapshot, const struct lock_row *row)
-{
-	double length = (double)snapshot->length_ns, within = 0, all = 0;
-
-	if (row->waits.max_ns <= snapshot->length_ns)
-		return 1;
-	for (unsigned int i = 0; row->buckets && i < HISTOGRAM_BUCKETS; i++) {
-		double ns = lock_bucket_ns(row, i);
-
-		within += fmin(ns, length * (double)row->buckets[i]);
-		all += ns;
-	}
-	return fmin(ratio(within, (double)row->waits.wait_ns), ratio(within, all));
+	return ((const struct member *)member)->wait;
 }
 
 static int by_name(const void *first, const void *second)
 {
-	const struct member *a = first, *b = second;
-	int length = lock_stem_length(a->key), order = ORDER(length, lock_stem_length(b->key));
-
-	return order ? order : memcmp(a->key->name, b->key->name, length);
+	return strcmp(wait_of(first)->name.text, wait_of(second)->name.text);
 }
 
 static int by_relation(const void *first, const void *second)
 {
-	const struct member *a = first, *b = second;
-
-	return memcmp(&a->key->page, &b->key->page, offsetof(struct page, fork));
+	return memcmp(&wait_of(first)->key->page, &wait_of(second)->key->page,
+		      offsetof(struct page, fork));
 }
 
 /*
@@ -67,55 +28,68 @@ static int by_relation(const void *first, const void *second)
  */
 static int by_object(const void *first, const void *second)
 {
-	const struct lock_key *a = ((const struct member *)first)->key;
-	const struct lock_key *b = ((const struct member *)second)->key;
+	const struct lock_key *a = wait_of(first)->key, *b = wait_of(second)->key;
 
 	if (a->page.relfilenode || b->page.relfilenode)
 		return memcmp(&a->page, &b->page, sizeof(a->page));
 	return ORDER(a->address, b->address);
 }
 
-static bool has_object(const struct lock_key *key)
+/* A root that lasted is one root, whatever it is in the way of. */
+static int by_root(const void *first, const void *second)
 {
-	return key->address || key->page.relfilenode;
+	const struct lock_root_row *a = wait_of(first)->root, *b = wait_of(second)->root;
+
+	return memcmp(&a->key, &b->key,
+		      lock_root_lasted(a) ? offsetof(struct lock_root_key, cause) : sizeof(a->key));
 }
 
-static bool has_relation(const struct lock_key *key)
+static bool has_object(const struct wait *wait)
 {
-	return key->page.relfilenode;
+	return wait->key && (wait->key->address || wait->key->page.relfilenode);
+}
+
+static bool has_relation(const struct wait *wait)
+{
+	return wait->key && wait->key->page.relfilenode;
+}
+
+static bool has_root(const struct wait *wait)
+{
+	return wait->root;
 }
 
 /* Groups those members that pass `counts`, and returns how many groups there are. */
-static size_t find_largest(struct member *members, size_t count,
-			   int (*order)(const void *, const void *),
-			   bool (*counts)(const struct lock_key *), struct member *largest)
+static size_t find_largest(const struct family *family, int (*order)(const void *, const void *),
+			   bool (*counts)(const struct wait *), struct member *largest)
 {
-	struct member sum = { 0 };
-	size_t groups = 0;
+	struct member *members = xcalloc(family->count + 1, sizeof(*members)), sum = { 0 };
+	size_t count = 0, groups = 0;
 
+	for (size_t i = 0; i < family->count; i++)
+		if (!counts || counts(family->members[i].wait))
+			members[count++] = family->members[i];
 	qsort(members, count, sizeof(*members), order);
 	for (const struct member *member = members; member < members + count; member++) {
-		if (counts && !counts(member->key))
-			continue;
-		if (!sum.key || order(&sum, member)) {
-			sum = (struct member){ .key = member->key };
+		if (!sum.wait || order(&sum, member)) {
+			sum = (struct member){ .wait = member->wait };
 			groups++;
 		}
+		if (member->wait->ns > sum.wait->ns)
+			sum.wait = member->wait;
 		sum.ns += member->ns;
 		sum.waits += member->waits;
 		if (sum.ns > largest->ns)
 			*largest = sum;
 	}
+	free(members);
 	return groups;
 }
 
-/*
- * If holders were sought for at least this share of a row's time, they are scaled up to all of it.
- */
-#define LEAST_EXAMINED 0.02
-
-static void add_tags(struct family *family, const struct lock_row *row)
+static void add_row(struct family *family, const struct lock_row *row)
 {
+	for (int i = 0; i < MODE_COUNT; i++)
+		family->modes[i] += (double)row->waits.modes[i];
 	for (size_t i = 0; i < row->tag_count; i++) {
 		const struct tag_count *tag = &row->tags[i];
 
@@ -127,41 +101,57 @@ static void add_tags(struct family *family, const struct lock_row *row)
 	}
 }
 
-static struct member add_row(struct family *family, const struct lock_row *row, double within)
+void family_add(struct family *family, struct wait *wait, double ns)
 {
-	const struct waits *waits = &row->waits;
-	struct member member = { &row->key, within * (double)(waits->wait_ns - waits->runqueue_ns),
-				 (double)waits->count };
-	double examined = lock_examined_share(row);
-	double stretch = examined >= LEAST_EXAMINED ? 1 / examined : 1;
-
-	family->holders_estimated |= stretch > 1;
-	family->ns += member.ns;
-	family->waits += member.waits;
-	if (!has_object(&row->key))
-		family->anonymous_ns += member.ns;
-	for (int i = 0; i < MODE_COUNT; i++)
-		family->modes[i] += (double)waits->modes[i];
-	for (size_t i = 0; i < row->holder_count; i++)
-		family->holder_ns[row->holders[i].state] +=
-			within * stretch * (double)row->holders[i].wait_ns;
-	add_tags(family, row);
-	return member;
+	*ARRAY_APPEND(family->members, family->count) =
+		(struct member){ wait, ns, wait->ended + wait->open };
+	family->ns += ns;
+	family->part_ns[wait->part] += ns;
+	family->ended += wait->ended;
+	family->open += wait->open;
+	family->max_ns = fmax(family->max_ns, wait->max_ns);
+	for (int i = 0; i < HOLDER_STATE_COUNT; i++)
+		family->holder_ns[i] += fmin(wait->holder_ns[i], ns);
+	if (!has_object(wait))
+		family->anonymous_ns += ns;
+	if (wait->root)
+		family->doing_ns[wait->doing] += ns;
+	if (wait->row)
+		add_row(family, wait->row);
 }
 
-void family_sum(const struct snapshot *snapshot, row_filter *filter, const void *context,
-		struct family *family)
+void family_finish(struct family *family)
 {
-	struct member *members = xcalloc(HASH_COUNT(snapshot->locks) + 1, sizeof(*members));
-	const struct lock_row *row;
-	size_t count = 0;
+	find_largest(family, by_name, NULL, &family->name);
+	find_largest(family, by_relation, has_relation, &family->relation);
+	family->object_count = find_largest(family, by_object, has_object, &family->object);
+	family->root_count = find_largest(family, by_root, has_root, &family->root);
+}
 
-	*family = (struct family){ 0 };
-	for_each_row(row, snapshot->locks)
-		if (row->waits.count && filter(row, context))
-			members[count++] = add_row(family, row, lock_share_within(snapshot, row));
-	find_largest(members, count, by_name, NULL, &family->name);
-	find_largest(members, count, by_relation, has_relation, &family->relation);
-	family->object_count = find_largest(members, count, by_object, has_object, &family->object);
-	free(members);
+void family_claim(const struct family *family)
+{
+	for (size_t i = 0; i < family->count; i++)
+		family->members[i].wait->ns -= family->members[i].ns;
+}
+
+void family_free(struct family *family)
+{
+	free(family->members);
+}
+
+struct member family_among(const struct family *family, const char *names)
+{
+	struct member sum = { 0 };
+
+	for (size_t i = 0; i < family->count; i++) {
+		const struct member *member = &family->members[i];
+
+		if (!wait_is_among(member->wait, names))
+			continue;
+		if (!sum.wait || member->wait->ns > sum.wait->ns)
+			sum.wait = member->wait;
+		sum.ns += member->ns;
+		sum.waits += member->waits;
+	}
+	return sum;
 }

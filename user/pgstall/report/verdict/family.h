@@ -1,51 +1,59 @@
 /* SPDX-License-Identifier: MIT */
-/* Sums the rows of the locks that have a common cause, whatever the snapshot's grouping. */
+/* Sums the waits that have a common cause, whatever the snapshot's grouping. */
 #ifndef REPORT_VERDICT_FAMILY_H
 #define REPORT_VERDICT_FAMILY_H
 
-#include "pgstall/model/snapshot.h"
+#include "pgstall/report/verdict/waits.h"
 
-#define FAMILY_NAMES 6
-
-/* The rows of one object: a page, a relation, a lock or a name. */
+/* Some time of one wait, or of all the waits for one name, object, relation or root. */
 struct member {
-	const struct lock_key *key; /* of one of its rows; NULL if there is no such object */
+	struct wait *wait; /* the largest of them; NULL if there is no such thing */
 	double ns, waits;
 };
 
-/* The sums over the chosen rows. Times cover only waits that ended, and only until the wake-up. */
 struct family {
-	double ns, waits;
+	struct member *members;
+	size_t count;
+
+	double ns, ended, open, max_ns;
+	double part_ns[PART_COUNT];
 	double modes[MODE_COUNT];
 	double holder_ns[HOLDER_STATE_COUNT]; /* that of HOLDER_UNKNOWN means nothing */
-	bool holders_estimated;
-	struct member name, object, relation; /* those with the most time */
-	size_t object_count;
+	double doing_ns[ROOT_DOING_COUNT];
+	struct member name, object, relation, root; /* those with the most time */
+	size_t object_count, root_count;
 	double anonymous_ns; /* in rows that stand for several objects */
 	double tags, relation_tags;
 	const struct tag_count *top_tag;
 };
 
-/* Chooses rows. `context` is the caller's. */
-typedef bool row_filter(const struct lock_row *row, const void *context);
+/* Adds `ns` of a wait to a family that began zeroed. */
+void family_add(struct family *family, struct wait *wait, double ns);
 
-/* The result points into the snapshot. */
-void family_sum(const struct snapshot *snapshot, row_filter *filter, const void *context,
-		struct family *family);
+/* Finds what stands out, once all of the waits have been added. */
+void family_finish(struct family *family);
 
-/*
- * Whether a row has one of FAMILY_NAMES names, or fewer and then NULL. Each is that of an LWLock,
- * of a shared structure without its "+offset", or of the function that takes a spinlock.
- */
-bool lock_is_named(const struct lock_row *row, const void *names);
+/* Takes the family's time from its waits, so that no later finding explains it again. */
+void family_claim(const struct family *family);
 
-/* The length of a key's name without its "+offset". */
-int lock_stem_length(const struct lock_key *key);
+void family_free(struct family *family);
+
+/* The sum of the members that are among some names. */
+struct member family_among(const struct family *family, const char *names);
 
 /*
- * A wait is counted whole in the snapshot during which it ends. This is the share of a row's ended
- * waits that can have been spent within the snapshot.
+ * Whether one object has most of the waits and most of their time. Time alone is not enough: one
+ * long hold does not make its lock a hot one.
  */
-double lock_share_within(const struct snapshot *snapshot, const struct lock_row *row);
+static inline bool family_is_concentrated(const struct family *family)
+{
+	return family->object.wait && family->object.ns >= MOST * family->ns &&
+	       family->object.waits >= MOST * (family->ended + family->open);
+}
+
+static inline bool family_is_anonymous(const struct family *family)
+{
+	return family->anonymous_ns > MOST * family->ns;
+}
 
 #endif

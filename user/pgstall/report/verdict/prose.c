@@ -20,3 +20,12 @@ void prose_add(struct prose *prose, const char *format, ...)
 	/* The cut may have split a character of a name. */
 	text_clean(prose->text, sizeof(prose->text), prose->text, sizeof(prose->text));
 }
+
+void finding_retitle(struct finding *finding, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	text_format(finding->title, sizeof(finding->title), format, args);
+	va_end(args);
+}

@@ -1,21 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Splits the backends' time into parts that add up, and names the bottleneck. */
+/* Splits the backends' time into parts that add up. */
 #include "pgstall/report/verdict/time.h"
 
-#include <math.h>
-
-#include "base/util.h"
-#include "pgstall/report/verdict/family.h"
-#include "pgstall/report/verdict/prose.h"
-
-/* docs/verdict.md explains each. "Backends" are averages over the snapshot. */
-#define IDLE_BACKENDS 0.05
-#define QUEUE_BACKENDS 0.5
-#define LOCKS_SHARE 0.25
-#define CLIENT_RATIO 2
-#define SATURATED_CPUS 0.75
-#define STARVED_BACKENDS 4
-#define STARVED_RATIO 4
+#include "pgstall/model/figures.h"
+#include "pgstall/report/verdict/events.h"
+#include "pgstall/report/verdict/measures.h"
 
 const char *const time_part_names[PART_COUNT] = {
 	[PART_CPU] = "cpu",	[PART_RUNQUEUE] = "runqueue",
@@ -24,22 +13,31 @@ const char *const time_part_names[PART_COUNT] = {
 	[PART_IDLE] = "idle",	[PART_OTHER] = "other",
 };
 
-const char *const bottleneck_names[BOTTLENECK_COUNT] = {
-	[BOTTLENECK_UNKNOWN] = "unknown",
-	[BOTTLENECK_NONE] = "none",
-	[BOTTLENECK_LOCKS] = "locks",
-	[BOTTLENECK_CPU] = "cpu",
-	[BOTTLENECK_HEAVYWEIGHT] = "heavyweight_locks",
-	[BOTTLENECK_IO] = "io",
-	[BOTTLENECK_CLIENT] = "client",
-	[BOTTLENECK_OTHER] = "other",
-};
-
 static const enum time_part part_of_sleep[ASLEEP_COUNT] = {
 	[ASLEEP_LWLOCK] = PART_LOCKS, [ASLEEP_HEAVYWEIGHT] = PART_HEAVYWEIGHT,
 	[ASLEEP_IO] = PART_IO,	      [ASLEEP_CLIENT] = PART_CLIENT,
 	[ASLEEP_IDLE] = PART_IDLE,    [ASLEEP_OTHER] = PART_OTHER,
 };
+
+double lock_share_within(const struct snapshot *snapshot, const struct lock_row *row)
+{
+	double length = (double)snapshot->length_ns, within = 0, all = 0;
+
+	if (row->waits.max_ns <= snapshot->length_ns)
+		return 1;
+	for (unsigned int i = 0; row->buckets && i < HISTOGRAM_BUCKETS; i++) {
+		double ns = lock_bucket_ns(row, i);
+
+		within += fmin(ns, length * (double)row->buckets[i]);
+		all += ns;
+	}
+	return fmin(ratio(within, (double)row->waits.wait_ns), ratio(within, all));
+}
+
+static double asleep_ns(const struct waits *waits)
+{
+	return fmax((double)waits->wait_ns - (double)waits->cpu_ns - (double)waits->runqueue_ns, 0);
+}
 
 /* Takes up to `wanted` from a pool, and returns how much that was. */
 static double take(double *pool, double wanted)
@@ -68,9 +66,7 @@ static double split_exact(const struct snapshot *snapshot, double *part_ns)
 		double within = lock_share_within(snapshot, row);
 
 		spinning += within * (double)waits->cpu_ns;
-		off_cpu += within * fmax((double)waits->wait_ns - (double)waits->cpu_ns -
-						 (double)waits->runqueue_ns,
-					 0);
+		off_cpu += within * asleep_ns(waits);
 	}
 	for (size_t i = 0; i < snapshot->open_wait_count; i++)
 		off_cpu += (double)MIN(snapshot->open_waits[i].wait_ns, snapshot->length_ns);
@@ -81,10 +77,8 @@ static double split_exact(const struct snapshot *snapshot, double *part_ns)
 	return asleep;
 }
 
-/*
- * Divides the time asleep by what polls found sleepers waiting for. False if there are no samples.
- */
-static bool split_sleep(const struct activity *activity, double asleep, double *part_ns)
+/* Divides the time asleep by what polls found sleepers waiting for. */
+static void split_sampled(const struct activity *activity, double asleep, double *part_ns)
 {
 	double samples = 0;
 
@@ -94,173 +88,55 @@ static bool split_sleep(const struct activity *activity, double asleep, double *
 		part_ns[i] = samples > 0 ? 0 : NAN;
 	for (int i = 0; i < ASLEEP_COUNT && samples > 0; i++)
 		part_ns[part_of_sleep[i]] += asleep * (double)activity->sleeps[i] / samples;
-	return samples > 0;
 }
 
-static bool cpus_are_saturated(const struct snapshot *snapshot)
+double event_own_ns(const struct snapshot *snapshot, const struct wait_event_row *row)
 {
-	double cpus = gauge_of(snapshot, GAUGE_CPUS);
+	double ns = event_backend_ns(row);
+	const struct lock_row *lock;
 
-	return cpus > 0 &&
-	       backends_in(snapshot, (double)snapshot->activity.cpu_ns) >= SATURATED_CPUS * cpus;
+	/* Before 16 the sleeps of a spinlock's waiter have no event. */
+	if (major_of(snapshot) >= 16 || strcmp(row->key.type, WAIT_EVENT_NONE) != 0)
+		return ns;
+	for_each_row(lock, snapshot->locks)
+		if (!lock_kinds[lock->key.kind].queues)
+			ns -= lock_share_within(snapshot, lock) * asleep_ns(&lock->waits);
+	for (size_t i = 0; i < snapshot->open_wait_count; i++)
+		if (!lock_kinds[snapshot->open_waits[i].key.kind].queues)
+			ns -= (double)MIN(snapshot->open_waits[i].wait_ns, snapshot->length_ns);
+	return fmax(ns, 0);
 }
 
-/*
- * Backends queue for a CPU under a quota or beside other programs, but also behind a pooler that
- * sends them work in bursts.
- */
-static bool runqueue_is_long(const struct snapshot *snapshot, const double *part_ns)
+/* Divides the time asleep by wait event. What no event of a working backend takes is not work. */
+static void split_timed(const struct snapshot *snapshot, double asleep, double *part_ns)
 {
-	return backends_in(snapshot, part_ns[PART_RUNQUEUE]) >= STARVED_BACKENDS &&
-	       part_ns[PART_RUNQUEUE] >= STARVED_RATIO * part_ns[PART_CPU];
-}
+	double client = (double)snapshot->activity.sleeps[ASLEEP_CLIENT];
+	double idle = (double)snapshot->activity.sleeps[ASLEEP_IDLE];
+	double timed[PART_COUNT] = { 0 };
+	const struct wait_event_row *row;
 
-static enum bottleneck bottleneck_of(const struct snapshot *snapshot, const struct verdict *verdict,
-				     double unsplit_ns)
-{
-	static const enum bottleneck of_part[PART_COUNT] = {
-		[PART_LOCKS] = BOTTLENECK_LOCKS,
-		[PART_HEAVYWEIGHT] = BOTTLENECK_HEAVYWEIGHT,
-		[PART_IO] = BOTTLENECK_IO,
-		[PART_OTHER] = BOTTLENECK_OTHER,
-	};
-	const double *part_ns = verdict->part_ns;
-	double runnable = part_ns[PART_CPU] + part_ns[PART_RUNQUEUE];
-	enum time_part longest = PART_LOCKS;
-	bool queues;
-
-	if (backends_in(snapshot, verdict->working_ns) < IDLE_BACKENDS)
-		return BOTTLENECK_NONE;
-	if (unsplit_ns > fmax(runnable, part_ns[PART_LOCKS]))
-		return BOTTLENECK_UNKNOWN;
-	for (enum time_part part = PART_HEAVYWEIGHT; part < PART_COUNT; part++)
-		if (of_part[part] && part_ns[part] > part_ns[longest])
-			longest = part;
-
-	/* A large pool is mostly waiting for its clients even while the server is in trouble. */
-	queues = backends_in(snapshot, part_ns[longest]) >= QUEUE_BACKENDS &&
-		 part_ns[longest] >= LOCKS_SHARE * verdict->working_ns;
-	if (part_ns[PART_CLIENT] >= CLIENT_RATIO * verdict->working_ns && !queues &&
-	    !cpus_are_saturated(snapshot))
-		return BOTTLENECK_CLIENT;
-	if (part_ns[longest] > runnable || (queues && longest == PART_LOCKS))
-		return of_part[longest];
-	return BOTTLENECK_CPU;
-}
-
-static void explain_cpu(const struct snapshot *snapshot, struct verdict *verdict)
-{
-	const double *part_ns = verdict->part_ns;
-
-	prose_add(&verdict->summary,
-		  "On average %.1f backends were on a CPU and %.1f were waiting for one.",
-		  backends_in(snapshot, (double)snapshot->activity.cpu_ns),
-		  backends_in(snapshot, part_ns[PART_RUNQUEUE]));
-	if (gauge_of(snapshot, GAUGE_CPUS) > 0)
-		prose_add(&verdict->summary, "The server may use %.0f.",
-			  gauge_of(snapshot, GAUGE_CPUS));
-	if (part_ns[PART_RUNQUEUE] > part_ns[PART_CPU])
-		prose_add(
-			&verdict->next_step,
-			"Let fewer connections work at once, with a pool of about twice as many as there "
-			"are CPUs. Check for a CPU quota, and for other programs on the same CPUs.");
-	else
-		prose_add(&verdict->next_step,
-			  "Find the queries that use the CPU with pg_stat_statements or perf.");
-}
-
-static void explain_client(const struct snapshot *snapshot, struct verdict *verdict)
-{
-	prose_add(&verdict->summary,
-		  "Backends mostly wait for their clients: on average %.1f did, and %.1f had work.",
-		  backends_in(snapshot, verdict->part_ns[PART_CLIENT]),
-		  backends_in(snapshot, verdict->working_ns));
-	prose_add(
-		&verdict->next_step,
-		"If the application is slow, look between it and the server: the network, the "
-		"application itself, or a pooler that has used up its one CPU, as PgBouncer can.");
-	if (runqueue_is_long(snapshot, verdict->part_ns))
-		prose_add(&verdict->next_step,
-			  "But %.1f backends also waited for a CPU. Requests that come in bursts "
-			  "do that, and so do a CPU quota and other programs: rule those out.",
-			  backends_in(snapshot, verdict->part_ns[PART_RUNQUEUE]));
-}
-
-static void explain_wait(struct verdict *verdict, enum time_part part, const char *what,
-			 const char *next_step)
-{
-	prose_add(&verdict->summary,
-		  "Backends spent about %.0f%% of their working time waiting for %s.",
-		  percent(verdict->part_ns[part], verdict->working_ns), what);
-	prose_add(&verdict->next_step, "%s", next_step);
-}
-
-static void explain(const struct snapshot *snapshot, struct verdict *verdict)
-{
-	double locks = percent(verdict->part_ns[PART_LOCKS], verdict->working_ns);
-	double in_transaction = backends_found(snapshot, TALLY_IDLE_IN_TRANSACTION);
-	struct prose *summary = &verdict->summary;
-
-	switch (verdict->bottleneck) {
-	case BOTTLENECK_NONE:
-		prose_add(summary, "Locks are not the bottleneck: the server is all but idle.");
-		return;
-	case BOTTLENECK_UNKNOWN:
-		prose_add(summary,
-			  "The bottleneck is not known: backends mostly slept, and no sample "
-			  "shows why.");
-		prose_add(&verdict->next_step,
-			  "Trace for longer, or read pg_stat_activity.wait_event.");
-		return;
-	case BOTTLENECK_LOCKS:
-		prose_add(
-			summary,
-			"These locks are a bottleneck: they take %.0f%% of the backends' working time.",
-			locks);
-		if (cpus_are_saturated(snapshot) || runqueue_is_long(snapshot, verdict->part_ns))
-			prose_add(summary,
-				  "The server is short of CPU too, which makes waits longer.");
-		return;
-	default:
-		break;
-	}
-
-	prose_add(summary,
-		  "These locks are not the bottleneck: they take %.0f%% of the working time.",
-		  locks);
-	if (verdict->bottleneck == BOTTLENECK_CPU) {
-		prose_add(summary, "The CPU is.");
-		explain_cpu(snapshot, verdict);
-	} else if (verdict->bottleneck == BOTTLENECK_CLIENT) {
-		explain_client(snapshot, verdict);
-	} else if (verdict->bottleneck == BOTTLENECK_HEAVYWEIGHT) {
-		explain_wait(verdict, PART_HEAVYWEIGHT, "row, table and other heavyweight locks",
-			     "Find the blocker with pg_blocking_pids() and pg_locks.");
-		if (in_transaction >= QUEUE_BACKENDS)
-			prose_add(summary, "On average %.1f sat idle in a transaction.",
-				  in_transaction);
-	} else if (verdict->bottleneck == BOTTLENECK_IO) {
-		explain_wait(
-			verdict, PART_IO, "I/O",
-			"pg_stat_activity.wait_event tells which files, and iostat -x how long "
-			"the storage takes.");
-	} else {
-		explain_wait(verdict, PART_OTHER,
-			     "something else, such as a standby, a parallel worker or a timer",
-			     "pg_stat_activity.wait_event tells what.");
-	}
+	for_each_row(row, snapshot->wait_events)
+		timed[event_part(row)] += event_own_ns(snapshot, row);
+	part_ns[PART_HEAVYWEIGHT] = take(&asleep, timed[PART_HEAVYWEIGHT]);
+	part_ns[PART_IO] = take(&asleep, timed[PART_IO]);
+	part_ns[PART_OTHER] = take(&asleep, timed[PART_OTHER]);
+	/* The events know more than the rows only on a build whose locks cannot be probed. */
+	part_ns[PART_LOCKS] += take(&asleep, timed[PART_LOCKS] - part_ns[PART_LOCKS]);
+	part_ns[PART_IDLE] = take(&asleep, asleep * ratio(idle, idle + client));
+	part_ns[PART_CLIENT] = asleep;
 }
 
 void verdict_split_time(const struct snapshot *snapshot, struct verdict *verdict)
 {
 	double *part_ns = verdict->part_ns, asleep = split_exact(snapshot, part_ns);
 
+	verdict->sleeps_are_timed = snapshot->conditions.has_wait_events;
+	if (verdict->sleeps_are_timed)
+		split_timed(snapshot, asleep, part_ns);
+	else
+		split_sampled(&snapshot->activity, asleep, part_ns);
 	verdict->backend_ns = verdict->working_ns = (double)snapshot->backend_ns;
-	if (split_sleep(&snapshot->activity, asleep, part_ns)) {
+	if (!isnan(part_ns[PART_CLIENT]))
 		verdict->working_ns =
 			fmax(verdict->working_ns - part_ns[PART_CLIENT] - part_ns[PART_IDLE], 0);
-		asleep = 0;
-	}
-	verdict->bottleneck = bottleneck_of(snapshot, verdict, asleep);
-	explain(snapshot, verdict);
 }

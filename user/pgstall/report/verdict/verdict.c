@@ -1,137 +1,37 @@
 // SPDX-License-Identifier: MIT
-/* Tries each rule on a snapshot, and keeps the findings that explain the most time. */
+/* Tries each rule on a snapshot's waits, and ranks the findings by the time that they explain. */
 #include "pgstall/report/verdict/verdict.h"
 
-#include <math.h>
+#include <stdio.h>
 
-#include "base/alloc.h"
-#include "base/util.h"
-#include "pgstall/report/verdict/prose.h"
-#include "pgstall/report/verdict/rules.h"
+#include "pgstall/report/verdict/cpu.h"
+#include "pgstall/report/verdict/culprit.h"
+#include "pgstall/report/verdict/headline.h"
+#include "pgstall/report/verdict/rules/rules.h"
 #include "pgstall/report/verdict/time.h"
 
 /* docs/verdict.md gives the reason for each. */
-#define FINDING_SHARE 0.05
-#define FINDING_BACKENDS 0.25
 #define FINDING_WAITS 20
-#define STUCK_NS NS_PER_S
+#define LISTED_SHARE 0.01
+#define LISTED_BACKENDS 0.05
 
 struct inquiry {
 	const struct snapshot *snapshot;
 	struct verdict *verdict;
-	const struct rule *rule; /* the one being tried */
-	bool *confirmed;	 /* for each rule */
+	struct wait_list list;
 };
 
-static bool row_is_unclaimed(const struct lock_row *row, const void *context)
+static bool is_large(const struct inquiry *inquiry, double ns)
 {
-	const struct inquiry *inquiry = context;
-
-	for (size_t i = 0; i < verdict_rule_count; i++)
-		if (inquiry->confirmed[i] && lock_is_named(row, verdict_rules[i].locks))
-			return false;
-	return true;
+	return ns > 0 && ns >= FINDING_SHARE * inquiry->verdict->working_ns &&
+	       backends_in(inquiry->snapshot, ns) >= FINDING_BACKENDS;
 }
 
-static bool row_is_of_rule(const struct lock_row *row, const void *context)
-{
-	const struct inquiry *inquiry = context;
-
-	return lock_is_named(row, inquiry->rule->locks) && row_is_unclaimed(row, context);
-}
-
-static bool row_has_holder(const struct lock_row *row, const void *context)
-{
-	const enum holder_state *state = context;
-	uint64_t ns = 0;
-
-	for (size_t i = 0; i < row->holder_count; i++)
-		if (row->holders[i].state == *state)
-			ns += row->holders[i].wait_ns;
-	return ns;
-}
-
-static bool row_shares_name(const struct lock_row *row, const void *context)
-{
-	const struct lock_key *key = context;
-	int length = lock_stem_length(key);
-
-	return lock_stem_length(&row->key) == length && !memcmp(row->key.name, key->name, length);
-}
-
-/*
- * Any lock seems busy while its holder is stopped, throttled or paging, so that time is not held
- * against the lock. Time with a preempted holder is, because preemption strikes a lock in
- * proportion to how much that lock is held.
- */
-static void weigh_locks(const struct family *family, struct finding *finding)
-{
-	if (family->waits < FINDING_WAITS || !family->name.key)
-		return;
-	finding->wait_ns = family->ns - family->holder_ns[HOLDER_STOPPED] -
-			   family->holder_ns[HOLDER_THROTTLED] - family->holder_ns[HOLDER_FAULTING];
-	prose_add(&finding->evidence, "%.0f waits%s for %.*s took %.2f s.", family->waits,
-		  family->name.waits < family->waits ? ", mainly" : "",
-		  lock_stem_length(family->name.key), family->name.key->name,
-		  family->ns / NS_PER_S);
-}
-
-static void weigh_holder(const struct inquiry *inquiry, struct family *family,
-			 struct finding *finding)
-{
-	enum holder_state state = inquiry->rule->holder;
-
-	family_sum(inquiry->snapshot, row_has_holder, &state, family);
-	finding->wait_ns = family->holder_ns[state];
-	prose_add(&finding->evidence, "Backends waited %s%.2f s for locks whose holder was %s.",
-		  family->holders_estimated ? "an estimated " : "", finding->wait_ns / NS_PER_S,
-		  holder_state_names[state]);
-}
-
-static void weigh_open_waits(const struct snapshot *snapshot, struct finding *finding)
-{
-	const struct open_wait *waits = snapshot->open_waits;
-	size_t count = 0;
-
-	/* Open waits are ranked with the longest first. */
-	for (; count < snapshot->open_wait_count && waits[count].wait_ns >= STUCK_NS; count++)
-		finding->wait_ns += (double)MIN(waits[count].wait_ns, snapshot->length_ns);
-	if (count)
-		prose_add(&finding->evidence,
-			  "%zu %s been waiting for over a second; pid %d for %s%.1f s, for %s.",
-			  count, count > 1 ? "backends have" : "backend has", waits->pid,
-			  waits->lower_bound ? "more than " : "", (double)waits->wait_ns / NS_PER_S,
-			  waits->key.name);
-}
-
-static void weigh(const struct inquiry *inquiry, struct family *family, struct finding *finding)
-{
-	const struct snapshot *snapshot = inquiry->snapshot;
-
-	switch (inquiry->rule->basis) {
-	case BASIS_LOCKS:
-		family_sum(snapshot, row_is_of_rule, inquiry, family);
-		weigh_locks(family, finding);
-		break;
-	case BASIS_HOLDER:
-		weigh_holder(inquiry, family, finding);
-		break;
-	case BASIS_OPEN:
-		weigh_open_waits(snapshot, finding);
-		break;
-	case BASIS_UNCLAIMED:
-		family_sum(snapshot, row_is_unclaimed, inquiry, family);
-		if (family->name.key)
-			family_sum(snapshot, row_shares_name, family->name.key, family);
-		weigh_locks(family, finding);
-		break;
-	}
-}
-
-static void keep_if_large(struct verdict *verdict, const struct finding *finding)
+static void keep_finding(struct verdict *verdict, struct finding *finding)
 {
 	size_t place = verdict->finding_count;
 
+	finding->share = fmin(ratio(finding->wait_ns, verdict->working_ns), 1);
 	for (; place && verdict->findings[place - 1].wait_ns < finding->wait_ns; place--)
 		if (place < MAX_FINDINGS)
 			verdict->findings[place] = verdict->findings[place - 1];
@@ -140,43 +40,149 @@ static void keep_if_large(struct verdict *verdict, const struct finding *finding
 	verdict->finding_count = MIN(verdict->finding_count + 1, MAX_FINDINGS);
 }
 
-static bool try_rule(const struct inquiry *inquiry)
+static void say_waits(const struct family *family, struct finding *finding)
 {
-	const struct rule *rule = inquiry->rule;
-	struct finding finding = { .id = rule->id, .title = rule->title };
-	struct verdict *verdict = inquiry->verdict;
+	const char *name = family->name.wait->name.text;
+	const char *mainly = family->name.ns < 0.99 * family->ns ? ", mainly" : "";
+	double waits = family->ended + family->open;
+
+	if (family->ended < 1)
+		prose_add(&finding->evidence,
+			  "%.0f still wait%s%s for %s, the longest for %s so far.", waits,
+			  waits > 1 ? "" : "s", mainly, name, format_ns(family->max_ns).text);
+	else
+		prose_add(&finding->evidence, "%.0f wait%s%s for %s%s took %s, the longest %s.",
+			  waits, plural(waits), mainly, name, mainly[0] ? "," : "",
+			  format_ns(family->ns).text, format_ns(family->max_ns).text);
+}
+
+/* Makes a finding of a family that is large enough. Returns whether the rule held. */
+static bool confirm(const struct inquiry *inquiry, const struct rule *rule,
+		    const struct family *family)
+{
+	const struct snapshot *snapshot = inquiry->snapshot;
+	struct finding finding = { .id = rule->id,
+				   .wait_ns = family->ns,
+				   .part = PART_LOCKS,
+				   .burns_cpu = rule->burns_cpu };
+
+	for (enum time_part part = PART_LOCKS; part < PART_COUNT; part++)
+		if (family->part_ns[part] > family->part_ns[finding.part])
+			finding.part = part;
+	if (finding.part == PART_LOCKS && family->ended < FINDING_WAITS && !rule->explains_stalls)
+		return false;
+	finding_retitle(&finding, "%s", rule->title);
+	if (!rule->has_own_evidence && family->ended + family->open > 0)
+		say_waits(family, &finding);
+	if (rule->next_step)
+		prose_add(&finding.next_step, "%s", rule->next_step);
+	if (rule->confirm && !rule->confirm(snapshot, family, &finding))
+		return false;
+	if (finding.part == PART_LOCKS && !rule->explains_stalls)
+		holders_describe(snapshot, family, &finding);
+	if (!finding.who.text[0] && !blame_holder(snapshot, family, &finding) && rule->waits) {
+		blame_sessions(snapshot, rule->waits, "these waits", &finding);
+		/* That session suffers, and need not be the cause. */
+		finding.pid = finding.inner_pid = 0;
+	}
+	keep_finding(inquiry->verdict, &finding);
+	return true;
+}
+
+static void try_rule(const struct inquiry *inquiry, const struct rule *rule)
+{
 	struct family family = { 0 };
 
-	weigh(inquiry, &family, &finding);
-	/* Rows also have the waits of the checkpointer and its like, which are not backends. */
-	finding.wait_ns = fmin(finding.wait_ns, verdict->part_ns[PART_LOCKS]);
-	finding.share = ratio(finding.wait_ns, verdict->working_ns);
-	if (finding.share < FINDING_SHARE ||
-	    backends_in(inquiry->snapshot, finding.wait_ns) < FINDING_BACKENDS)
-		return false;
-	prose_add(&finding.next_step, "%s", rule->next_step);
-	if (rule->confirm && !rule->confirm(inquiry->snapshot, &family, &finding))
-		return false;
-	keep_if_large(verdict, &finding);
-	return true;
+	for_each_wait(wait, &inquiry->list) {
+		double ns = wait->ns;
+
+		if (ns <= 0 || (rule->waits && !wait_is_among(wait, rule->waits)) ||
+		    (wait_is_stuck(wait) && !rule->explains_stalls))
+			continue;
+		if (rule->portion)
+			ns = fmin(ns, rule->portion(inquiry->snapshot, wait));
+		if (ns > 0)
+			family_add(&family, wait, ns);
+	}
+	if (is_large(inquiry, family.ns)) {
+		family_finish(&family);
+		if (confirm(inquiry, rule, &family))
+			family_claim(&family);
+	} else if (rule->waits && !rule->portion) {
+		for (size_t i = 0; i < family.count; i++)
+			family.members[i].wait->has_meaning = true;
+	}
+	family_free(&family);
+}
+
+static int by_name(const void *first, const void *second)
+{
+	return strcmp(((const struct wait *)first)->name.text,
+		      ((const struct wait *)second)->name.text);
+}
+
+static int by_time(const void *first, const void *second)
+{
+	const struct unexplained *a = first, *b = second;
+	int order = DESCENDING(a->wait_ns, b->wait_ns);
+
+	return order ? order : strcmp(a->name, b->name);
+}
+
+/* Takes the waits of one name. Each that is large becomes a finding, though of no known cause. */
+static void leave_unexplained(const struct inquiry *inquiry, struct family *family)
+{
+	struct verdict *verdict = inquiry->verdict;
+	struct unexplained *entry = &verdict->unexplained[verdict->unexplained_count];
+
+	if (family->ns <= 0 || family->ns < LISTED_SHARE * verdict->working_ns ||
+	    backends_in(inquiry->snapshot, family->ns) < LISTED_BACKENDS ||
+	    verdict->unexplained_count == MAX_UNEXPLAINED)
+		return;
+	family_finish(family);
+	memcpy(entry->name, family->name.wait->name.text, sizeof(entry->name));
+	entry->wait_ns = family->ns;
+	entry->share = fmin(ratio(family->ns, verdict->working_ns), 1);
+	entry->is_finding = is_large(inquiry, family->ns) &&
+			    confirm(inquiry, unknown_rule(family->name.wait), family);
+	verdict->unexplained_count++;
+}
+
+static void list_unexplained(const struct inquiry *inquiry)
+{
+	const struct wait_list *list = &inquiry->list;
+	struct verdict *verdict = inquiry->verdict;
+
+	if (list->count)
+		qsort(list->waits, list->count, sizeof(*list->waits), by_name);
+	for (size_t first = 0, next = 0; first < list->count; first = next) {
+		struct family family = { 0 };
+
+		for (; next < list->count && !by_name(&list->waits[first], &list->waits[next]);
+		     next++)
+			if (!list->waits[next].has_meaning && list->waits[next].ns > 0)
+				family_add(&family, &list->waits[next], list->waits[next].ns);
+		leave_unexplained(inquiry, &family);
+		family_free(&family);
+	}
+	qsort(verdict->unexplained, verdict->unexplained_count, sizeof(*verdict->unexplained),
+	      by_time);
 }
 
 void verdict_reach(const struct snapshot *snapshot, struct verdict *verdict)
 {
-	struct inquiry inquiry = { snapshot, verdict, NULL,
-				   xcalloc(verdict_rule_count, sizeof(bool)) };
+	struct inquiry inquiry = { .snapshot = snapshot, .verdict = verdict };
+	struct finding cpu = { 0 };
 
 	*verdict = (struct verdict){ 0 };
 	verdict_split_time(snapshot, verdict);
-	for (size_t i = 0; i < verdict_rule_count; i++) {
-		inquiry.rule = &verdict_rules[i];
-		inquiry.confirmed[i] = try_rule(&inquiry);
-	}
-	if (verdict->bottleneck == BOTTLENECK_LOCKS && !verdict->finding_count)
-		prose_add(
-			&verdict->next_step,
-			"No one cause stands out. Trace for longer, or run pgstall blockers in a hang.");
-	if (verdict->finding_count && !verdict->next_step.text[0])
-		verdict->next_step = verdict->findings[0].next_step;
-	free(inquiry.confirmed);
+	inquiry.list = waits_list(snapshot, verdict);
+	for (const struct rule *const *group = rule_groups; *group; group++)
+		for (const struct rule *rule = *group; rule->id; rule++)
+			try_rule(&inquiry, rule);
+	list_unexplained(&inquiry);
+	if (cpu_diagnose(snapshot, verdict, &cpu) && is_large(&inquiry, cpu.wait_ns))
+		keep_finding(verdict, &cpu);
+	verdict_headline(snapshot, verdict);
+	free(inquiry.list.waits);
 }
