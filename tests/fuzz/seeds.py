@@ -52,7 +52,8 @@ def _variant(line: Json, name: str) -> Json:
 def write_recordings(folder: Path) -> None:
     """Short cuts of a real recording, and one interval of it for each lock that a rule names."""
     header, *lines = lines_of(FIXTURE)
-    rules = (TOP / "user/pgstall/report/verdict/rules.c").read_text()
+    rules = "".join(file.read_text() for file in TOP.glob("user/pgstall/report/verdict/rules/*.c")
+                    if file.name != "meanings.c")
 
     def write(name: str, intervals: Iterable[Json]) -> None:
         (folder / name).write_text("".join(
@@ -62,5 +63,5 @@ def write_recordings(folder: Path) -> None:
     write("roll-up", ({key: line[key] for key in _EXTENT}
                       | {"locks": [lock | {"waiter": 0, "holders": []}
                                    for lock in line.get("locks", [])[:1]]} for line in lines))
-    for name in sorted(set(re.findall(r'"([A-Z]\w+|pg_\w+|XLOG Ctl)"', rules))):
+    for name in sorted(set(re.findall(r'["|]([A-Z]\w+|pg_\w+|XLOG Ctl)(?=["|*+])', rules))):
         write(name, [_variant(lines[1], name)])

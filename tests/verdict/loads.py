@@ -186,7 +186,7 @@ CASES = {
     "wal_flush": Case(
         Load(shared("wal-write")),
         Load(shared("wal-write"), options="-c synchronous_commit=off"),
-        r"another backend's flush", shared("wal-write.setup"),
+        r"WAL was flushed", shared("wal-write.setup"),
         # The delay makes a flush slow even where TMPDIR is in memory.
         {"fsync": "on", "commit_delay": 500}),
     "wal_insertion": Case(
@@ -206,7 +206,7 @@ CASES = {
     "multixact_cache": Case(
         Load(visit_parents("FOR KEY SHARE"), beside="SELECT FROM parents FOR KEY SHARE"),
         Load(visit_parents(""), beside="SELECT FROM parents FOR KEY SHARE"),
-        r"MultiXact", PARENTS),
+        r"(?i)multixact", PARENTS),
     "statement_eviction": Case(
         set_one_of(10**9), set_one_of(10), r"filled up", settings=STATEMENTS),
     "hot_statement": Case(

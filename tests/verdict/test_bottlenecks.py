@@ -12,7 +12,7 @@ from tests.harness import CACHE, SERVER_USER, children, spawn, stop, wait_until
 from tests.trace.scheduling import CPUS
 
 from .loads import Load, loop, running, stalled_read
-from .watch import Watch
+from .watch import Watch, findings
 
 PGBOUNCER = CACHE / "pgbouncer/usr/sbin/pgbouncer"
 
@@ -91,9 +91,9 @@ def test_server_behind_one_pgbouncer_waits_for_its_client(build, start_cluster):
         with running(cluster, Load(loop("PERFORM 1", 1000), 8)):
             direct = watch.until_bottleneck("cpu")
     assert share(throttled, "client") > 0.4 and share(throttled, "locks") < 0.02
-    assert "not the bottleneck" in throttled["summary"] and "PgBouncer" in throttled["next_step"]
+    assert "keeps up" in throttled["summary"] and "PgBouncer" in throttled["next_step"]
     assert not throttled["findings"]
-    assert "not the bottleneck" in direct["summary"] and "may use 1." in direct["summary"]
+    assert "may use 1." in findings(direct)["cpu_shortage"]["evidence"]
 
 
 def test_idleness_io_a_heavyweight_lock_and_a_timer(build, start_cluster):
@@ -111,5 +111,5 @@ def test_idleness_io_a_heavyweight_lock_and_a_timer(build, start_cluster):
         other = watch.until_bottleneck("other")
     assert share(io, "io") == pytest.approx(1 / 3, abs=0.15)
     assert share(heavyweight, "heavyweight_locks") == pytest.approx(1 / 2, abs=0.15)
-    assert "1.0 sat idle in a transaction" in heavyweight["summary"]
-    assert not io["findings"] + heavyweight["findings"] + other["findings"]
+    assert [list(findings(verdict)) for verdict in (io, other)] == [["catalog_files"], ["sleeps"]]
+    assert str(holder.pid) in heavyweight["findings"][0]["who"]

@@ -58,12 +58,11 @@ def test_hot_page_is_named_in_a_text_report(build, start_cluster):
     cluster = start_cluster(build)
     prepare(cluster, CASES["hot_page"])
     file = cluster.sql("SELECT pg_relation_filenode('counters')")
-    with Trace(cluster, "--hot", "off", format="text") as trace:
+    with Trace(cluster, "--hot", "off", "--verbose", format="text") as trace:
         with running(cluster, CASES["hot_page"].trigger), cluster.session() as session:
             wait_until(has_waited_enough, "waits for the page", period=0.05)
-    verdict = trace.output[trace.output.index("\nVERDICT"):]
-    assert re.search(rf"\d\. One page is hot .*\n.*\n   Where: block 0 of .*\b{file}\b", verdict)
-    assert max(map(len, verdict.splitlines())) <= 100
+    assert re.search(rf"One page of a table is hot.*\n(.+\n)+Where +block 0 of .*\b{file}\b",
+                     trace.output)
 
 
 @pytest.fixture(scope="module")
@@ -97,8 +96,8 @@ def test_finding_of_a_holder(stage, name, manner, state):
         assert "not in huge pages" in found[name]["evidence"]
 
 
-def test_holder_that_keeps_its_cpu_is_no_finding(stage):
-    assert not findings_of_one_wait(stage, "sleeping", favoured)
+def test_holder_that_keeps_its_cpu_is_no_finding_of_a_holder(stage):
+    assert findings_of_one_wait(stage, "sleeping", favoured).keys() <= {"long_hold"}
 
 
 def test_wait_is_stuck_only_after_a_second(stage):

@@ -21,7 +21,9 @@ def checked(report: Json) -> Json:
     if None not in shares:
         assert sum(shares) == pytest.approx(1, abs=1e-4) and min(shares) >= 0, verdict
     times = [finding["wait_ns"] for finding in verdict["findings"]]
-    assert len(times) <= 3 and times == sorted(times, reverse=True), verdict
+    assert times == sorted(times, reverse=True), verdict
+    assert sum(finding["share"] for finding in verdict["findings"]) <= 1.001, verdict
+    assert not times or verdict["findings"][0]["title"] in verdict["summary"], verdict
     assert all(finding["evidence"] and finding["next_step"] for finding in verdict["findings"])
     return verdict
 

@@ -9,7 +9,7 @@
 #include "base/units.h"
 #include "base/util.h"
 #include "pgstall/model/json_build.h"
-#include "pgstall/report/describe.h"
+#include "pgstall/report/lock_roots.h"
 #include "pgstall/report/verdict/prose.h"
 
 /* Paragraphs hang beside their labels. */
@@ -74,7 +74,7 @@ static struct label object_label(const struct snapshot *snapshot, const struct f
 	if (finding->page)
 		return page_label(snapshot, finding->page);
 	if (finding->root)
-		return tag_object(snapshot, &finding->root->key.object);
+		return lock_root_object(snapshot, finding->root);
 	if (finding->tag) {
 		object = tag_object(snapshot, finding->tag);
 		snprintf(label.text, sizeof(label.text), "%s locks%s%.200s", finding->tag->type,

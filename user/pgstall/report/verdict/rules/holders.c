@@ -86,7 +86,7 @@ static void suggest_pg_oncpu(const struct snapshot *snapshot, const struct famil
 		if (wait->key && wait->key->kind == LOCK_SPINLOCK)
 			helped += wait->holder_ns[HOLDER_PREEMPTED];
 	}
-	if (helped >= MOST * family->ns && !snapshot->hint_spins)
+	if (helped >= MOST * family->ns && !snapshot->conditions.has_hint_spins)
 		prose_add(&finding->next_step, "The extension pg_oncpu shortens such waits.");
 }
 

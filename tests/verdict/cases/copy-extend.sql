@@ -1,0 +1,2 @@
+-- Parallel COPY into one table queues to extend its file.
+COPY sink FROM 'rows.copy';

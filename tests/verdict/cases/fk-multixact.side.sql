@@ -1,0 +1,3 @@
+-- A backfill that has referenced every parent and stays open.
+BEGIN;
+INSERT INTO line SELECT id FROM account;
