@@ -200,12 +200,18 @@ def test_terminal_goes_away(stage, terminal):
         raise
 
 
-def test_server_goes_away(build, start_cluster, terminal):
+def test_it_outlives_a_restart(build, start_cluster, terminal):
     cluster, before = start_cluster(build), terminal.settings()
     start_top(terminal, cluster)
     cluster.stop(clean=False)
+    terminal.await_text("not attached since")
+    cluster.start()
+    terminal.await_text("The server restarted")
+    terminal.await_text(f"pid {cluster.pid}")
+    cluster.stop(clean=False)
+    terminal.await_text("not attached since")
+    terminal.press("q")
     assert terminal.await_exit() == 0 and terminal.settings() == before
-    assert re.search(r"pgstall: the server \(pid \d+\) exited", terminal.screen())
 
 
 def test_refusals(stage, terminal):

@@ -107,6 +107,9 @@ static int diff(const struct diff_command *command, char **paths, struct error *
 		result = recording_open(&recordings[side], paths + side, 1, say, error)
 				 ?: recording_narrow(&recordings[side], command->from, command->to,
 						     error);
+	/* Each run of a benchmark may have had a new cluster. */
+	for (int side = 0; side < SIDES; side++)
+		recordings[side].mixed = true;
 	if (!result)
 		result = comparison_make(&comparison, recordings, error);
 	if (!result) {
