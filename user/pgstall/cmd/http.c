@@ -9,16 +9,56 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <utlist.h>
 
 #include "base/alloc.h"
 #include "base/capabilities.h"
 
 #define LOOPBACK "127.0.0.1"
 
-/* A client that holds connections open can use up only its own share, and only for a while. */
+/*
+ * A slow client can keep any time-out from expiring, and may share its address with Prometheus. So
+ * no connection is turned away: past this many, each new one ends the oldest.
+ */
 #define MOST_CONNECTIONS 256U
-#define CONNECTIONS_PER_ADDRESS 64U
 #define IDLE_SECONDS 10U
+
+struct client {
+	int fd;
+	struct client *prev, *next; /* `prev` is NULL once it has left the list */
+};
+
+static void client_unlist(struct http *http, struct client *client)
+{
+	if (!client->prev)
+		return;
+	DL_DELETE(http->clients, client);
+	client->prev = NULL;
+	http->client_count--;
+}
+
+static void client_note(void *context, struct MHD_Connection *connection, void **own,
+			enum MHD_ConnectionNotificationCode event)
+{
+	struct client *client = *own;
+	struct http *http = context;
+
+	if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+		client_unlist(http, client);
+		free(client);
+		return;
+	}
+	if (http->client_count == MOST_CONNECTIONS) {
+		/* The library sees the connection end, and only then closes the descriptor. */
+		shutdown(http->clients->fd, SHUT_RDWR);
+		client_unlist(http, http->clients);
+	}
+	*own = client = xcalloc(1, sizeof(*client));
+	client->fd =
+		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+	DL_APPEND(http->clients, client);
+	http->client_count++;
+}
 
 static enum MHD_Result reply_text(struct MHD_Connection *connection, unsigned int status,
 				  const char *text)
@@ -119,11 +159,11 @@ static void *daemon_launch(void *argument)
 
 	if (capabilities_keep(0, launch->error))
 		return NULL;
-	http->daemon = MHD_start_daemon(
-		MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, reply, http, MHD_OPTION_LISTEN_SOCKET,
-		launch->fd, MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS,
-		MHD_OPTION_PER_IP_CONNECTION_LIMIT, CONNECTIONS_PER_ADDRESS,
-		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
+	http->daemon =
+		MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, reply, http,
+				 MHD_OPTION_LISTEN_SOCKET, launch->fd, MHD_OPTION_CONNECTION_LIMIT,
+				 2 * MOST_CONNECTIONS, MHD_OPTION_NOTIFY_CONNECTION, client_note,
+				 http, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
 	if (!http->daemon)
 		error_set(launch->error, "cannot start the HTTP server on %s: %s", http->address,
 			  strerror(errno));

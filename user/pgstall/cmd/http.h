@@ -12,6 +12,8 @@ struct http {
 	struct MHD_Daemon *daemon;
 	pthread_mutex_t lock; /* covers `page` */
 	struct MHD_Response *page;
+	struct client *clients; /* oldest first; only the server's thread uses these two */
+	size_t client_count;
 	char address[NI_MAXHOST + NI_MAXSERV + 3]; /* as bound: the port may have been 0 */
 };
 
