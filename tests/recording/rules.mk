@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-$(BUILD)/tests/recording-synthesize: LDLIBS += -ljansson -lm
+$(BUILD)/tests/recording-synthesize: LDLIBS += -ljansson -lz -lzstd -lm
 $(BUILD)/tests/recording-synthesize: $(call objects,tests/recording/synthesize.c) \
 	$(BUILD)/libmodel.a $(BUILD)/libbase.a
 	$(link)

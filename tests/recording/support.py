@@ -3,6 +3,7 @@
 
 import json
 import signal
+import subprocess
 from pathlib import Path
 from typing import Any, Iterable, Sequence
 
@@ -12,16 +13,24 @@ from tests.trace.tracer import PGSTALL, Json, default_environment, parse_report
 FIXTURE = Path(__file__).parents[1] / "golden/recordings/workloads.jsonl"
 
 
-def synthesize(seconds: int, seed: int = 1, factor: float = 1) -> Path:
+def synthesize(seconds: int, seed: int = 1, factor: float = 1, suffix: str = "") -> Path:
     """It starts at 2026-01-01 00:00 UTC. The waits for Lock0 are `factor` times as many."""
-    path = scratch("synthetic") / "recording.jsonl"
+    path = scratch("synthetic") / f"recording.jsonl{suffix}"
     run([BUILD / "tests/recording-synthesize", path, seconds, seed, factor], timeout=600)
     return path
 
 
+def unpacked(path: Path, tool: str) -> bytes:
+    """As much as gzip or zstd can make of it."""
+    with open(path, "rb") as file:
+        return subprocess.run([tool, "-dc"], stdin=file, capture_output=True).stdout
+
+
 def lines_of(path: Path) -> list[Json]:
     """Its whole lines, the header included."""
-    return [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+    tool = {".gz": "gzip", ".zst": "zstd"}.get(path.suffix)
+    data = unpacked(path, tool) if tool else path.read_bytes()
+    return [json.loads(line) for line in data.split(b"\n")[:-1]]
 
 
 def intervals_of(path: Path) -> list[Json]:

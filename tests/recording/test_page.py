@@ -130,6 +130,19 @@ def test_an_idle_server(browser):
     assert find(browser, "dd")[0].text == "n/a"
 
 
+def test_a_restart_is_shaded_and_named(browser):
+    header, *seconds = lines_of(synthesize(6))
+    del seconds[3]
+    seconds[3]["gaps"] = {"count": 1, "restarts": 1, "ns": 10**9, "longest_ns": 10**9,
+                          "longest_start_ns": seconds[3]["start_ns"] - 10**9}
+    browsing.open_page(browser, written([header, *seconds]))
+    assert "restarted: a gap of 1.00s from 2026-01-01T00:00:03" in find(browser, "#range")[0].text
+    assert "not traced" in find(browser, "#phases")[0].text
+    start = seconds[0]["start_ns"] // 10**6
+    assert [browser.execute_script(PIXEL, 3, start + ms, 20)[3] for ms in (2500, 3500, 4500)] == [
+        0, 255, 0]
+
+
 def test_a_long_recording_has_few_points():
     lines = [{"index": index, "span": 1, "start_ns": index * 10**9, "length_ns": 10**9,
               "vitals": {"counted_ns": 10**9, "stalled_ns": 10**9 * (index == 1234)}}

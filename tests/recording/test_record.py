@@ -2,6 +2,7 @@
 """pgstall record against real servers."""
 
 import os
+import subprocess
 import time
 
 import pytest
@@ -10,7 +11,7 @@ from tests.harness import Cluster, run, scratch, wait_until
 from tests.trace.stage import Stage
 from tests.trace.tracer import PGSTALL, UNGUARDED, Trace, refusal, row_for
 
-from .support import Recorder, intervals_of, lines_of, report, vital
+from .support import Recorder, intervals_of, lines_of, report, vital, written
 
 pytestmark = pytest.mark.usefixtures("root")
 
@@ -114,9 +115,38 @@ def test_kill_leaves_every_interval_and_force_replaces_them(stage):
     assert len(intervals_of(path)) == 1
 
 
+@pytest.mark.parametrize("suffix", [".gz", ".zst"])
+def test_a_compressed_recording_survives_kill_and_cat(stage, suffix):
+    folder = scratch("packed")
+    with Recorder(stage, "--hot", "off", path=folder / f"killed{suffix}") as killed:
+        killed.await_intervals(3)
+        killed.process.kill()
+        killed.process.wait()
+    with Recorder(stage, "--hot", "off", "--rotate", "1kB", path=folder / f"r{suffix}"):
+        wait_until((folder / f"r.1{suffix}").exists, "rotation")
+    files = [killed.path, folder / f"r{suffix}", folder / f"r.1{suffix}"]
+    run([{".gz": "gzip", ".zst": "zstd"}[suffix], "-t", *files[1:]])
+    assert "was killed" in run([PGSTALL, "report", killed.path]).stderr
+    assert report(written(b"".join(file.read_bytes() for file in files)))["seconds"] == (
+        pytest.approx(sum(one["length_ns"] for file in files for one in intervals_of(file)) / 1e9,
+                      abs=1e-5))
+
+
+def test_a_dash_is_standard_output_and_the_first_release_could_read_it(stage, tmp_path):
+    """Its reader skips fields that it does not know, but refuses such a value of these."""
+    data = subprocess.run([PGSTALL, "record", "-p", str(stage.pid), "-d", "300ms", "-o", "-"],
+                          stdout=subprocess.PIPE, cwd=tmp_path, check=True).stdout
+    header, interval = lines_of(written(data))
+    assert report(written(data))["server"]["pid"] == stage.pid and not list(tmp_path.iterdir())
+    assert header["schema"] == 1 and interval["overhead"]["level"] in ("full", "no_hot", "no_detail")
+    assert [interval["conditions"][name] for name in ("by", "hot", "waits")] == [
+        "lock", "sampled", "sleeps"]
+    assert "--rotate needs" in refusal("record", "--rotate", "1MB", "-o", "-")
+
+
 def test_a_full_disk_leaves_whole_lines(stage):
     disk = scratch("disk")
-    if run(["mount", "-t", "tmpfs", "-o", "size=4k", "tmpfs", disk], check=False).returncode:
+    if run(["mount", "-t", "tmpfs", "-o", "size=32k", "tmpfs", disk], check=False).returncode:
         pytest.skip("cannot mount a tmpfs")
     try:
         with Recorder(stage, "--hot", "off", path=disk / "full") as recorder:
@@ -124,6 +154,15 @@ def test_a_full_disk_leaves_whole_lines(stage):
         assert "No space left on device" in recorder.errors
         assert recorder.path.read_text().endswith("}\n") and intervals_of(recorder.path)
         assert not run([PGSTALL, "report", recorder.path]).stderr
+
+        content = recorder.path.read_bytes()
+        run(["dd", "if=/dev/zero", f"of={disk}/rest"], check=False)
+        for command in (["record", "-p", stage.pid, "--hot", "off", "-o"],
+                        ["report", written(content), "--html"]):
+            result = run([PGSTALL, *command, recorder.path, "--force"], check=False)
+            assert result.returncode == 1 and "the old file is unchanged" in result.stderr
+            assert recorder.path.read_bytes() == content
+            assert {file.name for file in disk.iterdir()} == {"full", "rest"}
     finally:
         run(["umount", disk])
 

@@ -3,8 +3,8 @@
 
 import collections
 import csv
-import gzip
 import json
+import lzma
 
 import pytest
 
@@ -99,20 +99,20 @@ def test_a_cut_last_line_is_a_warning(tail):
 
 def test_joined_files_add_up(recording):
     joined = written(recording.read_bytes() + FIXTURE.read_bytes())
-    assert sums([report(joined)]) == sums(intervals_of(recording) + intervals_of(FIXTURE))
+    assert sums([report("--mix", joined)]) == sums(intervals_of(recording) + intervals_of(FIXTURE))
     assert "same recording" in refusal("report", recording, recording)
 
 
 @pytest.mark.parametrize("change, words", [
     (lambda data: data.replace(b'"schema":1', b'"schema":2'), "use a newer pgstall"),
-    (lambda data: data + b" " * (17 << 20), "limit of 16 MiB"),
+    (lambda data: data + b" " * (17 << 20), "limit of 8 MiB"),
     (lambda data: data + data.splitlines(keepends=True)[1], "repeated or out of order"),
     (lambda data: data.replace(b'"waits":', b'"waits":-'), "not valid (waits)"),
     (lambda data: data.replace(b'"waiter":', b'"waiter":9999'), "not valid (waiter)"),
     (lambda data: data.partition(b"\n")[0], "no whole interval"),
     (lambda data: data.partition(b"\n")[2], "first line"),
     (lambda data: data.decode().encode("utf-16"), "UTF-16"),
-    (gzip.compress, "compressed"),
+    (lzma.compress, "not with gzip or zstd"),
     (lambda _: b'{"schema":1,"locks":[]}\n', "pgstall trace"),
     (lambda _: bytes(20 << 20), "not a pgstall recording"),
     (lambda _: b"", "is empty"),

@@ -3,6 +3,7 @@
 
 import contextlib
 import json
+import os
 import re
 import signal
 import socket
@@ -182,6 +183,8 @@ def test_it_follows_a_restart_and_an_upgrade_without_going_backwards(build):
         stage.contend(stage.lock("lwlock"))
         exporter.await_value(count, lambda waits: waits == 2)
         after = exporter.samples()
+    assert [one["pgstall_server_restarts_total"] for one in (before, after)] == [0, 1]
+    assert before["pgstall_gap_seconds_total"] == 0 < after["pgstall_gap_seconds_total"]
     counters = [series for series in before if re.match(r"\w+_(total|sum|count|bucket)\b", series)]
     assert len(counters) > 40 and all(after[series] >= before[series] for series in counters)
 
@@ -201,6 +204,22 @@ def test_it_waits_for_a_server_and_no_client_can_stall_it(build):
                 exporter.page("/")
             assert "choose another" in refusal("serve", "-p", cluster.pid, "--listen",
                                                f"127.0.0.1:{exporter.port}", status=1)
+
+
+@pytest.mark.parametrize("request_start", [b"", b"GET /metrics HTTP/1.1\r\nX: "])
+def test_slow_clients_from_its_own_address_block_no_scrape(request_start):
+    with Exporter("-D", scratch("none")) as exporter, contextlib.ExitStack() as stack:
+        clients = []
+        for count in 64, 256, 600:
+            while len(clients) < count:
+                clients.append(stack.enter_context(
+                    socket.create_connection(("127.0.0.1", exporter.port))))
+                clients[-1].sendall(request_start)
+            assert exporter.samples()["pgstall_attached"] == 0
+        # The newest is still served, so no time-out has made the room.
+        clients[-1].sendall(b"GET /metrics HTTP/1.1\r\nX: \r\n\r\n"[len(request_start):])
+        assert clients[-1].recv(12) == b"HTTP/1.1 200"
+        assert len(os.listdir(f"/proc/{exporter.process.pid}/fd")) < 256 + 16
 
 
 @pytest.mark.parametrize("listen", ["", "nowhere", "127.0.0.1", ":65536", "127.0.0.1:-1"])

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # The pgstall command, from an archive for each of its layers.
 
-PGSTALL_LIBS := -lbpf -lcap -lpfm -ljansson -lmicrohttpd -lncursesw -ltinfo -lz -lm -ldl -pthread
+PGSTALL_LIBS := -lbpf -lcap -lpfm -ljansson -lmicrohttpd -lncursesw -ltinfo -lz -lzstd -lm -ldl -pthread
 
 # Each archive comes before those that it uses.
 PGSTALL_LAYERS := report trace blockers server model

@@ -19,7 +19,7 @@ void login_claim(void);
 /* Starts the login process, unless `dsn` is NULL. It must come before the tracer is opened. */
 int login_start(struct login *login, const char *dsn, pid_t postmaster, struct error *error);
 
-/* Begins to look up names, if the login process was started. */
+/* Begins to look up names, if the login process was started, or goes on after a restart. */
 int login_attach(struct login *login, const struct server *server, struct error *error);
 
 void login_close(struct login *login);

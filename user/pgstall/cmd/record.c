@@ -2,6 +2,7 @@
 /* pgstall record: a trace, written to a file one interval at a time. */
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/util.h"
 #include "pgstall/cmd/session.h"
@@ -86,30 +87,55 @@ static const struct command_syntax syntax = {
 	.help = "Usage: pgstall record -o FILE [OPTIONS]\n\n"
 		"Writes a server's lock waits, commits and checkpoints to FILE each second, for\n"
 		"pgstall report and pgstall diff. A report can take any grouping, but only\n"
-		"--by caller records stacks.\n\n" SESSION_HELP
-		"  -o, --output FILE       the recording to make\n"
+		"--by caller records stacks. It follows the cluster through restarts.\n\n" SESSION_HELP
+		"  -o, --output FILE       the recording to make, compressed if its name ends in\n"
+		"                          .zst or .gz; - is standard output\n"
 		"      --force             replace FILE if it exists\n"
 		"      --rotate SIZE       at 100MB, 2G..., go on in FILE.1, then FILE.2\n"
 		"      --keep N            with --rotate, delete all but this run's last N files\n\n"
 		"Examples:\n"
 		"  pgstall record -d 10m -o night.jsonl\n"
-		"  pgstall record --rotate 500MB --keep 10 -o /var/log/pgstall.jsonl\n",
+		"  pgstall record --rotate 500MB --keep 10 -o /var/log/pgstall.jsonl.zst\n",
 	.short_options = SESSION_SHORT_OPTIONS "o:",
 	.options = options,
 	.take = take_option,
 };
 
+static int attach(const struct cluster *cluster, void *context, struct error *error)
+{
+	struct record_command *command = context;
+	struct conditions conditions;
+	struct vitals ignored;
+
+	cluster_describe(cluster, &conditions);
+	command->file.origin = conditions.origin;
+	command->monitor.server = server_open(cluster, error);
+	if (!command->monitor.server)
+		return -1;
+	monitor_read(&command->monitor, 0, &ignored);
+	return 0;
+}
+
+static void detach(void *context)
+{
+	struct monitor *monitor = &((struct record_command *)context)->monitor;
+
+	transactions_close(&monitor->transactions);
+	if (monitor->server)
+		server_close(monitor->server);
+	*monitor = (struct monitor){ 0 };
+}
+
 /* Only now is it certain that there will be something to replace an old file with. */
 static int start(void *context, struct error *error)
 {
 	struct record_command *command = context;
-	struct vitals ignored;
+	const char *path = command->file.path;
 
-	monitor_read(&command->monitor, 0, &ignored);
 	command->writer = writer_open(&command->file, error);
 	if (!command->writer)
 		return -1;
-	say("recording to %s%s", command->file.path,
+	say("recording to %s%s", file_is_standard(path) ? "standard output" : path,
 	    command->session.duration_ns ? "" : "; Ctrl-C stops");
 	return 0;
 }
@@ -119,19 +145,28 @@ static int append(struct snapshot *snapshot, bool last, void *context, struct er
 	struct record_command *command = context;
 	struct interval interval = { .span = 1, .snapshot = *snapshot };
 
+	(void)last;
 	/* A sliver of an interval, as the last may be, is no sign of a stall. */
 	monitor_read(&command->monitor, command->session.interval_ns / 2, &interval.vitals);
 	if (snapshot->hot_windows || snapshot->conditions.hot == HOT_EXACT)
 		interval.probed_cpu_ns = snapshot->activity.cpu_ns;
 	if (!command->intervals++ && !interval.vitals.counted_ns && !snapshot->server_exited)
 		say("warning: commits and autovacuum cannot be read from this server's memory, and will be n/a");
-	if (writer_append(command->writer, &interval, error))
-		return -1;
-	if (last)
-		say("%srecorded %llu intervals; pgstall report reads them",
-		    snapshot->server_exited ? "the server exited; " : "",
-		    (unsigned long long)command->intervals);
-	return 0;
+	return writer_append(command->writer, &interval, error);
+}
+
+static int output_check(const struct writer_options *file, struct error *error)
+{
+	if (!file->path)
+		return error_usage(error, "there is no file to record to; give -o FILE");
+	if (file->keep && !file->rotate_bytes)
+		return error_usage(error, "--keep counts rotated files; give --rotate too");
+	if (file_is_standard(file->path) && file->rotate_bytes)
+		return error_usage(error, "--rotate needs a file's name; give -o FILE, not -");
+	if (file_is_standard(file->path) && isatty(STDOUT_FILENO))
+		return error_usage(
+			error, "-o - would write the recording to the terminal; add a pipe or a >");
+	return file_check(file->path, file->replace, error);
 }
 
 int command_record(int argc, char **argv, struct error *error)
@@ -139,32 +174,26 @@ int command_record(int argc, char **argv, struct error *error)
 	struct record_command command = { .session = { .interval_ns = NS_PER_S,
 						       .tracer.identities = true } };
 	const struct session_view view = { .context = &command,
+					   .follows = true,
+					   .on_attach = attach,
+					   .on_detach = detach,
 					   .on_start = start,
 					   .on_snapshot = append };
 	int result = options_parse(argc, argv, &syntax, &command, error);
-	struct cluster cluster;
 
 	if (result)
 		return MIN(result, 0);
-	if (!command.file.path)
-		return error_usage(error, "there is no file to record to; give -o FILE");
-	if (command.file.keep && !command.file.rotate_bytes)
-		return error_usage(error, "--keep counts rotated files; give --rotate too");
+	if (output_check(&command.file, error))
+		return -1;
 	if (command.session.tracer.by != BY_CALLER)
 		command.session.tracer.by = BY_LOCK;
-	if (file_check(command.file.path, command.file.replace, error) ||
-	    target_find(&command.session.target, &cluster, error))
-		return -1;
 	/* A limit on the size of files is then an error like a full disk. */
 	signal(SIGXFSZ, SIG_IGN);
-	command.session.target = (struct target){ .pid = cluster.pid };
-	command.monitor.server = server_open(&cluster, error);
-	result = command.monitor.server ? session_run(&command.session, &view, error) : -1;
+	result = session_run(&command.session, &view, error);
 	if (command.writer)
 		writer_close(command.writer);
-	transactions_close(&command.monitor.transactions);
-	if (command.monitor.server)
-		server_close(command.monitor.server);
-	cluster_close(&cluster);
+	if (!result)
+		say("recorded %llu intervals; pgstall report reads them",
+		    (unsigned long long)command.intervals);
 	return result;
 }

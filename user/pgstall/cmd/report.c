@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* pgstall report: one report for a recording, or for a part of it. */
-#include <errno.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/capabilities.h"
 #include "base/util.h"
 #include "pgstall/cmd/cli.h"
@@ -24,11 +22,12 @@ enum {
 	OPTION_VERBOSE,
 	OPTION_HTML,
 	OPTION_FORCE,
+	OPTION_MIX,
 };
 
 struct report_command {
 	const char *from, *to, *html;
-	bool force, format_given;
+	bool force, mix, format_given;
 	int by; /* -1: not given */
 	struct output_options output;
 };
@@ -50,6 +49,9 @@ static int take_option(int option, const char *value, void *context, struct erro
 		return MIN(command->by, 0);
 	case OPTION_HTML:
 		command->html = value;
+		return 0;
+	case OPTION_MIX:
+		command->mix = true;
 		return 0;
 	case OPTION_FORCE:
 		command->force = true;
@@ -76,12 +78,14 @@ static const struct option options[] = {
 	{ "verbose", no_argument, NULL, OPTION_VERBOSE },
 	{ "html", required_argument, NULL, OPTION_HTML },
 	{ "force", no_argument, NULL, OPTION_FORCE },
+	{ "mix", no_argument, NULL, OPTION_MIX },
 	{ 0 },
 };
 
 static const struct command_syntax syntax = {
 	.help = "Usage: pgstall report [OPTIONS] FILE...\n\n"
-		"Reports on what pgstall record wrote. It needs neither root nor a server.\n\n"
+		"Reports on what pgstall record wrote. It needs neither root nor a server.\n"
+		"A FILE may be compressed with gzip or zstd, and - is standard input.\n\n"
 		"      --from TIME      90s after the start, 14:05, or 2026-03-01 14:05:30;\n"
 		"      --to TIME        in UTC, unless a zone such as +02:00 follows\n"
 		"      --by WHAT        lock (default), class, query, database, user, backend or caller\n"
@@ -89,7 +93,8 @@ static const struct command_syntax syntax = {
 		"      --verbose        the long text report, with histograms and every table\n"
 		"      --top N          rows in each table of a text report, however long that makes it\n"
 		"      --html PAGE      write a page with a timeline instead; - is standard output\n"
-		"      --force          replace PAGE if it exists\n\n"
+		"      --force          replace PAGE if it exists\n"
+		"      --mix            sum recordings even if they are of different servers\n\n"
 		"Examples:\n"
 		"  pgstall report --html night.html night.jsonl\n"
 		"  pgstall report --from 03:10 --to 03:12 --by query night.jsonl\n",
@@ -121,49 +126,32 @@ static int page_check(const struct report_command *command, const struct recordi
 	struct stat page, input;
 
 	for (size_t i = 0; i < recording->file_count && !stat(command->html, &page); i++)
-		if (!stat(recording->files[i].path, &input) && same_file(&page, &input))
+		if (!(recording->files[i].stored.is_open
+			      ? fstat(recording->files[i].stored.fd, &input)
+			      : stat(recording->files[i].path, &input)) &&
+		    same_file(&page, &input))
 			return error_usage(error, "%s is the recording; give --html another name",
 					   command->html);
 	return file_check(command->html, command->force, error);
 }
 
-static int page_save(const struct report_command *command, const json_t *data, struct error *error)
+static void page_put(FILE *out, const void *data)
 {
-	int fd = file_create(command->html, command->force, error);
-	FILE *out;
-	bool failed;
-
-	if (fd < 0)
-		return -1;
-	out = fdopen(fd, "w");
-	if (!out)
-		out_of_memory();
 	page_write(out, data);
-	failed = ferror(out);
-	if (!fclose(out) && !failed)
-		return 0;
-	error_set(error, "cannot write %s: %s; choose another place", command->html,
-		  strerror(errno));
-	unlink(command->html);
-	return -1;
 }
 
 static int report_as_page(const struct report_command *command, struct recording *recording,
 			  struct error *error)
 {
-	bool to_file = strcmp(command->html, "-") != 0;
-	int result = 0;
 	json_t *data;
+	int result;
 
-	if (to_file && page_check(command, recording, error))
+	if (!file_is_standard(command->html) && page_check(command, recording, error))
 		return -1;
 	data = page_data(recording, command->by < 0 ? BY_LOCK : command->by, error);
 	if (!data)
 		return -1;
-	if (to_file)
-		result = page_save(command, data, error);
-	else
-		page_write(stdout, data);
+	result = file_save(command->html, command->force, FILE_PRIVATE, page_put, data, error);
 	json_decref(data);
 	return result;
 }
@@ -179,12 +167,13 @@ int command_report(int argc, char **argv, struct error *error)
 	if (command.html && command.format_given)
 		return error_usage(error,
 				   "--html and --format both choose the output; give only one");
-	if (command.html && strcmp(command.html, "-") != 0)
+	if (command.html && !file_is_standard(command.html))
 		claims_add_file(command.html, command.force);
 	if (capabilities_settle_as_reader(error))
 		return -1;
 	result = recording_open(&recording, argv + optind, argc - optind, say, error)
 			 ?: recording_narrow(&recording, command.from, command.to, error);
+	recording.mixed = command.mix;
 	if (!result)
 		result = (command.html ? report_as_page : report)(&command, &recording, error);
 	recording_close(&recording);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* pgstall serve: Prometheus metrics for one cluster, through its restarts and upgrades. */
-#include <malloc.h>
+/* pgstall serve: Prometheus metrics for one cluster, through its restarts. */
 #include <signal.h>
 #include <stdio.h>
 
@@ -13,10 +12,6 @@
 
 #define DEFAULT_LISTEN "127.0.0.1:9753"
 
-/* Looking for a server is cheap. Failing to attach to one is not, and seldom mends itself. */
-#define SEARCH_SECONDS 1
-#define RETRY_SECONDS 15
-
 enum {
 	OPTION_LISTEN = OPTION_FIRST_FREE
 };
@@ -24,9 +19,6 @@ enum {
 struct serve_command {
 	struct session_options session;
 	const char *listen;
-	struct target asked;
-	struct cluster traced; /* last; it is closed by now */
-	char complaint[sizeof(((struct error *)0)->text)];
 	struct metrics metrics;
 	struct http http;
 };
@@ -71,15 +63,23 @@ static void publish(struct serve_command *command)
 	http_publish(&command->http, text, length);
 }
 
-static void on_attach(const struct cluster *cluster, void *context)
+static int on_attach(const struct cluster *cluster, void *context, struct error *error)
 {
 	struct serve_command *command = context;
 
-	command->traced = *cluster;
-	command->complaint[0] = '\0';
+	(void)error;
 	command->metrics.attached = true;
 	command->metrics.attaches++;
 	memcpy(command->metrics.conditions.version, cluster->version, sizeof(cluster->version));
+	publish(command);
+	return 0;
+}
+
+static void on_detach(void *context)
+{
+	struct serve_command *command = context;
+
+	metrics_detach(&command->metrics);
 	publish(command);
 }
 
@@ -93,27 +93,6 @@ static int on_snapshot(struct snapshot *snapshot, bool last, void *context, stru
 	return 0;
 }
 
-/*
- * Finds the server again. A pid dies with it, so its data directory stands in; but an upgrade can
- * move that, so if the user named no cluster, the only one running will do as well.
- */
-static int server_find(struct serve_command *command, struct error *error)
-{
-	struct target *target = &command->session.target;
-	struct cluster cluster;
-	int result = -1;
-
-	if (command->traced.pid && !command->asked.data_dir)
-		result = cluster_find_again(&command->traced, &cluster, error);
-	if (result && !(command->traced.pid && command->asked.pid))
-		result = cluster_find(command->asked.pid, command->asked.data_dir, &cluster, error);
-	if (result)
-		return -1;
-	*target = (struct target){ .pid = cluster.pid };
-	cluster_close(&cluster);
-	return 0;
-}
-
 /* Returns whether SIGINT or SIGTERM has come. They stay blocked, and so wait to be taken here. */
 static bool told_to_stop(time_t seconds)
 {
@@ -122,30 +101,31 @@ static bool told_to_stop(time_t seconds)
 	return sigtimedwait(&signals, NULL, &(struct timespec){ .tv_sec = seconds }) > 0;
 }
 
+/* At boot the exporter may well start before its server. */
 static int serve(struct serve_command *command, struct error *error)
 {
 	const struct session_view view = { .context = command,
+					   .follows = true,
 					   .on_attach = on_attach,
+					   .on_detach = on_detach,
 					   .on_snapshot = on_snapshot };
-	time_t pause;
+	struct target *target = &command->session.target;
+	struct error complaint = { "", false };
+	struct cluster cluster;
 
-	do {
-		bool found = !server_find(command, error);
-		bool failed = !found || session_run(&command->session, &view, error);
-
-		/* Waiting is no cure for a wrong pid or option, or for a host that cannot trace. */
-		if (failed && !command->metrics.attaches &&
-		    (found || command->asked.pid || error->usage))
+	while (cluster_find(target->pid, target->data_dir, &cluster, error)) {
+		/* Waiting is no cure for a wrong pid, or for a choice of several clusters. */
+		if (target->pid || error->usage)
 			return -1;
-		if (failed && strcmp(command->complaint, error->text) != 0)
+		if (strcmp(complaint.text, error->text) != 0)
 			say("not attached, and waiting: %s", error->text);
-		if (failed)
-			memcpy(command->complaint, error->text, sizeof(command->complaint));
-		metrics_detach(&command->metrics);
-		publish(command);
-		pause = found && failed ? RETRY_SECONDS : SEARCH_SECONDS;
-	} while (!told_to_stop(pause));
-	return 0;
+		complaint = *error;
+		if (told_to_stop(1))
+			return 0;
+	}
+	*target = (struct target){ .pid = cluster.pid };
+	cluster_close(&cluster);
+	return session_run(&command->session, &view, error);
 }
 
 int command_serve(int argc, char **argv, struct error *error)
@@ -157,9 +137,6 @@ int command_serve(int argc, char **argv, struct error *error)
 
 	if (result)
 		return result < 0 ? -1 : 0;
-	/* Each attach loads in a thread, and malloc_trim() cannot shrink a thread's own arena. */
-	mallopt(M_ARENA_MAX, 1);
-	command.asked = command.session.target;
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	if (http_open(&command.http, command.listen, error))
 		return -1;

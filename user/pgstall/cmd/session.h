@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Runs a tracer until its time is up, a signal comes or the server exits. */
+/* Runs a tracer until its time is up, a signal comes or, unless it follows, the server exits. */
 #ifndef CMD_SESSION_H
 #define CMD_SESSION_H
 
@@ -75,7 +75,14 @@ int session_take(struct session_options *options, int option, const char *value,
 
 struct session_view {
 	void *context;
-	void (*on_attach)(const struct cluster *cluster, void *context); /* optional */
+	/*
+	 * Whether to follow the cluster through restarts. The snapshot that ends with the server is
+	 * then not `last`, and there is no `last` one if the session ends in the gap.
+	 */
+	bool follows;
+	/* Both are optional, and come around each trace. `cluster` is open in between. */
+	int (*on_attach)(const struct cluster *cluster, void *context, struct error *error);
+	void (*on_detach)(void *context);
 	/* To keep the snapshot, copy the struct and zero the original. */
 	int (*on_snapshot)(struct snapshot *snapshot, bool last, void *context,
 			   struct error *error);

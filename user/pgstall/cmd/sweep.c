@@ -11,6 +11,7 @@
 #include "base/util.h"
 #include "pgstall/cmd/pgbench.h"
 #include "pgstall/cmd/session.h"
+#include "pgstall/model/recording/file.h"
 #include "pgstall/report/output.h"
 #include "pgstall/report/sweep/sweep.h"
 
@@ -99,7 +100,7 @@ static const struct command_syntax syntax = {
 		"  -d, --duration TIME     of each run, rounded up to seconds (default: 10)\n"
 		"      --user NAME         who runs pgbench (default: whoever ran sudo)\n"
 		"      --format FORMAT     text (default) or json\n"
-		"  -o, --output FILE       also draw a chart, as SVG\n"
+		"  -o, --output FILE       also draw a chart, as SVG; with -, print only that\n"
 		"      --force             overwrite that file\n\n"
 		"Example:\n"
 		"  pgstall sweep --user postgres -o sweep.svg -- pgbench -n -M prepared -S\n",
@@ -239,24 +240,21 @@ static int chart_refused(const struct sweep_command *command, struct error *erro
 					 : "choose another with -o");
 }
 
-static int chart_write(const struct sweep_command *command, struct error *error)
+static void chart_put(FILE *out, const void *sweep)
 {
-	FILE *file;
-
-	if (command->force)
-		unlink(command->chart_path);
-	file = fopen(command->chart_path, "wxe");
-	if (!file)
-		return chart_refused(command, error);
-	sweep_write_svg(file, &command->sweep);
-	return ferror(file) | fclose(file) ? chart_refused(command, error) : 0;
+	sweep_write_svg(out, sweep);
 }
 
 /* This is checked before the runs, so that a mistake does not cost their minutes. */
 static int chart_check(const struct sweep_command *command, struct error *error)
 {
-	FILE *file = fopen(command->chart_path, "wxe");
+	FILE *file;
 
+	if (file_is_standard(command->chart_path))
+		return 0;
+	if (command->force && file_check(command->chart_path, true, error))
+		return -1;
+	file = fopen(command->chart_path, "wxe");
 	if (!file)
 		return errno == EEXIST && command->force ? 0 : chart_refused(command, error);
 	fclose(file);
@@ -274,7 +272,7 @@ int command_sweep(int argc, char **argv, struct error *error)
 	if (result)
 		return result < 0 ? -1 : 0;
 	command.pgbench = argv + optind;
-	if (command.chart_path)
+	if (command.chart_path && !file_is_standard(command.chart_path))
 		claims_add_file(command.chart_path, command.force);
 	if (points_parse(command.clients, &command.sweep, error) ||
 	    pgbench_check(command.pgbench, error) || user_find(&command, error) ||
@@ -285,9 +283,11 @@ int command_sweep(int argc, char **argv, struct error *error)
 	cluster_close(&command.cluster);
 	/* The runs that finished are reported even if a later one failed. */
 	if (command.sweep.points[0].run_count) {
-		(command.format == FORMAT_JSON ? sweep_write_json
-					       : sweep_write_text)(stdout, &command.sweep);
-		if (command.chart_path && chart_write(&command, error))
+		if (!command.chart_path || !file_is_standard(command.chart_path))
+			(command.format == FORMAT_JSON ? sweep_write_json
+						       : sweep_write_text)(stdout, &command.sweep);
+		if (command.chart_path && file_save(command.chart_path, command.force, DEFFILEMODE,
+						    chart_put, &command.sweep, error))
 			result = -1;
 	}
 	sweep_free(&command.sweep);

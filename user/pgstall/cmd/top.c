@@ -22,7 +22,8 @@ static const struct option options[] = {
 static const struct command_syntax syntax = {
 	.help = "Usage: pgstall top [OPTIONS]\n\n"
 		"Shows the contended locks of a running PostgreSQL, renewed each second. Press ? for\n"
-		"the keys and q to quit.\n\n" SESSION_HELP "\n"
+		"the keys and q to quit. It follows the cluster through restarts.\n\n" SESSION_HELP
+		"\n"
 		"Examples:\n"
 		"  pgstall top                         the only running cluster\n"
 		"  pgstall top -p 812 -i 5 --by query  five seconds at a time, by query\n",
@@ -61,8 +62,6 @@ static int on_snapshot(struct snapshot *snapshot, bool last, void *top, struct e
 	(void)error;
 	if (last) {
 		terminal_close();
-		if (snapshot->server_exited)
-			say("the server (pid %d) exited", snapshot->conditions.pid);
 		return 0;
 	}
 	top_take(top, snapshot);
@@ -79,6 +78,7 @@ int command_top(int argc, char **argv, struct error *error)
 	struct top top;
 	const struct session_view view = { .context = &top,
 					   .on_snapshot = on_snapshot,
+					   .follows = true,
 					   .on_start = on_start,
 					   .input_fd = STDIN_FILENO,
 					   .on_input = on_input,

@@ -64,6 +64,10 @@ static void totals_add(struct snapshot *to, const struct snapshot *from)
 	 */
 	if (from->hot_windows || !to->hot_windows)
 		to->conditions = from->conditions;
+	/* The server is that of the latest snapshot in any case. */
+	to->conditions.pid = from->conditions.pid;
+	to->conditions.inner_pid = from->conditions.inner_pid;
+	memcpy(to->conditions.version, from->conditions.version, sizeof(to->conditions.version));
 	if (!to->length_ns)
 		to->start_ns = from->start_ns;
 	to->length_ns += from->length_ns;
@@ -71,6 +75,7 @@ static void totals_add(struct snapshot *to, const struct snapshot *from)
 	to->hot_windows += from->hot_windows;
 	to->server_exited = from->server_exited;
 	to->crash_restarts += from->crash_restarts;
+	gaps_add(&to->gaps, &from->gaps);
 	for (int i = 0; i < LOST_COUNT; i++)
 		to->lost[i] += from->lost[i];
 	overhead_add(&to->overhead, &from->overhead);

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
@@ -317,6 +318,26 @@ static int find_only(struct cluster *cluster, struct error *error)
 	return result;
 }
 
+/* In every version, pg_control begins with it. The directory's owner could plant any link there. */
+static uint64_t system_id_read(pid_t postmaster)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
+	int dir = procfs_open(postmaster, "cwd", O_PATH | O_DIRECTORY), fd;
+	uint64_t id = 0;
+
+	if (dir < 0)
+		return 0;
+	fd = procfs_reopen_regular(
+		(int)syscall(SYS_openat2, dir, "global/pg_control", &how, sizeof(how)));
+	close(dir);
+	if (fd < 0)
+		return 0;
+	if (read(fd, &id, sizeof(id)) != sizeof(id))
+		id = 0;
+	close(fd);
+	return id;
+}
+
 static int accept_found(struct cluster *cluster, struct error *error)
 {
 	struct stat dir;
@@ -328,6 +349,7 @@ static int accept_found(struct cluster *cluster, struct error *error)
 	}
 	cluster->data_dir_is_ours =
 		!stat(cluster->data_dir, &dir) && same_file(&dir, &cluster->data_dir_status);
+	cluster->system_id = system_id_read(cluster->pid);
 	return 0;
 }
 
@@ -345,22 +367,38 @@ int cluster_find(pid_t pid, const char *data_dir, struct cluster *cluster, struc
 	return result ?: accept_found(cluster, error);
 }
 
-int cluster_find_again(const struct cluster *earlier, struct cluster *cluster, struct error *error)
+static int find_in_directory_of(const struct cluster *earlier, struct cluster *cluster,
+				struct error *error)
 {
 	struct postmaster_list list;
-	bool found;
+	struct stat dir = earlier->data_dir_status;
+	bool found = false;
 
+	/* The path counts where it can, since a restore makes a new directory under the old name.
+	 */
+	if (!earlier->data_dir_is_ours || !stat(earlier->data_dir, &dir)) {
+		postmaster_list(earlier->exe, &list);
+		found = open_any_working_in(&list, &dir, cluster);
+		free(list.pids);
+	}
+	return found ? 0
+		     : error_set(error, "no server is running in %.*s", SHOWN_PATH_SIZE,
+				 earlier->data_dir);
+}
+
+int cluster_find_again(const struct cluster *earlier, struct cluster *cluster, struct error *error)
+{
 	*cluster = (struct cluster){ .pidfd = -1, .exe_fd = -1 };
-	if (earlier->data_dir_is_ours)
-		return find_by_directory(earlier->data_dir, cluster, error)
-			       ?: accept_found(cluster, error);
-	postmaster_list(NULL, &list);
-	found = open_any_working_in(&list, &earlier->data_dir_status, cluster);
-	free(list.pids);
-	if (found)
-		return accept_found(cluster, error);
-	return error_set(error, "no server is running in the directory that pid %d had as %.*s",
-			 earlier->pid, SHOWN_PATH_SIZE, earlier->data_dir);
+	if (find_in_directory_of(earlier, cluster, error) || accept_found(cluster, error))
+		return -1;
+	if (!earlier->system_id || !cluster->system_id || earlier->system_id == cluster->system_id)
+		return 0;
+	cluster_close(cluster);
+	error_set(error,
+		  "%.*s now holds another cluster, with system identifier %" PRIu64
+		  " and not %" PRIu64 "; start pgstall again to trace that one",
+		  SHOWN_PATH_SIZE, earlier->data_dir, cluster->system_id, earlier->system_id);
+	return CLUSTER_REPLACED;
 }
 
 /* Each overlay gives the files of a shared image a device number of its own. */
@@ -394,6 +432,12 @@ size_t cluster_siblings(const struct cluster *cluster, pid_t *pids, size_t max)
 
 void cluster_describe(const struct cluster *cluster, struct conditions *conditions)
 {
+	struct origin *origin = &conditions->origin;
+
+	*origin = (struct origin){ .system_id = cluster->system_id };
+	gethostname(origin->host, sizeof(origin->host) - 1);
+	text_clean(origin->host, sizeof(origin->host), origin->host, sizeof(origin->host));
+	text_clean(origin->data_dir, sizeof(origin->data_dir), cluster->data_dir, PATH_MAX);
 	conditions->pid = cluster->pid;
 	conditions->inner_pid = cluster->inner_pid;
 	snprintf(conditions->version, sizeof(conditions->version), "%s", cluster->version);

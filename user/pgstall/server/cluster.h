@@ -24,15 +24,19 @@ struct cluster {
 	char data_dir[PATH_MAX]; /* likewise; a container's is as the container sees it */
 	struct stat data_dir_status;
 	bool data_dir_is_ours; /* the path leads to it from our root too */
+	uint64_t system_id;    /* from pg_control; 0 if that cannot be read */
 };
 
 /* By `pid` (the postmaster or a child) unless 0, by `data_dir` unless NULL, or the only one. */
 int cluster_find(pid_t pid, const char *data_dir, struct cluster *cluster, struct error *error);
 void cluster_close(struct cluster *cluster);
 
+#define CLUSTER_REPLACED 1
+
 /*
  * The server that now runs in the data directory of `earlier`, which may be closed. A container's
- * path would not do for that: every container of one image has the same.
+ * path would not do for that: every container of one image has the same. Returns -1 if there is
+ * none, and CLUSTER_REPLACED if it is of another cluster; both set `error`.
  */
 int cluster_find_again(const struct cluster *earlier, struct cluster *cluster, struct error *error);
 

@@ -68,7 +68,7 @@ static enum process_role role_of_failure(struct process_facts *facts)
 /* Asks the variables by which PostgreSQL itself knows what kind of process it is. */
 static enum process_role role_in_memory(struct cluster *cluster, struct process_facts *facts)
 {
-	struct symbol postmaster_pid, under_postmaster, proc_global;
+	struct symbol postmaster_pid, under_postmaster, proc_global, start_time;
 	struct remote remote = { .pid = cluster->pid };
 	uint64_t entry_point;
 	Elf64_Ehdr header;
@@ -95,6 +95,11 @@ static enum process_role role_in_memory(struct cluster *cluster, struct process_
 	if (!remote_read(&remote, cluster->bias + under_postmaster.address, &is_child, 1) ||
 	    is_child)
 		return ROLE_CHILD;
+	/* A postmaster sets this once its shared memory is whole, which is long after ProcGlobal.
+	 */
+	if (image_symbol(cluster->image, "PgStartTime", &start_time) &&
+	    !remote_pointer(&remote, cluster->bias + start_time.address))
+		return ROLE_STARTING;
 	return remote_pointer(&remote, cluster->bias + proc_global.address) ? ROLE_POSTMASTER
 									    : ROLE_STARTING;
 }

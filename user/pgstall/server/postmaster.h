@@ -13,7 +13,7 @@ enum process_role {
 	ROLE_UNREADABLE, /* its executable is not one that we can analyse; `reason` says why */
 	ROLE_FOREIGN,	 /* not PostgreSQL */
 	ROLE_STANDALONE, /* single-user mode, or bootstrapping */
-	ROLE_STARTING,	 /* a postmaster without shared memory yet */
+	ROLE_STARTING,	 /* a postmaster that has yet to set up its shared memory */
 	ROLE_CHILD,
 	ROLE_POSTMASTER,
 };

@@ -119,7 +119,16 @@ static const char *tag_decode(struct decoder *decoder, const json_t *object)
 	return decoder->row->tag_count > MOST_TAGS ? "tags" : problem;
 }
 
-/* `row` has the key and the fields, and `object` has the histogram, the holders and the tags. */
+static const char *function_decode(struct decoder *decoder, const json_t *object)
+{
+	struct held_function function = { 0 };
+	const char *problem = fields_load(object, held_function_fields, &function);
+
+	lock_add_function(decoder->row, function);
+	return problem;
+}
+
+/* `row` has the key and the fields, and `object` has the histogram and the lists. */
 static const char *lock_decode(struct decoder *decoder, const json_t *object,
 			       const struct lock_row *row)
 {
@@ -133,7 +142,8 @@ static const char *lock_decode(struct decoder *decoder, const json_t *object,
 	decoder->row = snapshot_lock(decoder->snapshot, &row->key);
 	lock_add_row(decoder->row, &whole);
 	return list_decode(decoder, object, "holders", JSON_ARRAY, holder_decode)
-		       ?: list_decode(decoder, object, "tags", JSON_OBJECT, tag_decode);
+		       ?: list_decode(decoder, object, "tags", JSON_OBJECT, tag_decode)
+		       ?: list_decode(decoder, object, "held_functions", JSON_OBJECT, function_decode);
 }
 
 static const char *row_load(const struct decoder *decoder, const json_t *object, void *row)

@@ -68,6 +68,9 @@ static void lock_parts_encode(struct encoder *encoder, json_t *object, const str
 			array_put(entry, json_integer(holder->inner_pid));
 		list_put(object, "holders", entry);
 	}
+	for (size_t i = 0; i < row->function_count; i++)
+		list_put(object, "held_functions",
+			 fields_store(json_object(), held_function_fields, &row->functions[i]));
 	for (size_t i = 0; i < row->tag_count; i++)
 		list_put(object, "tags",
 			 fields_store(json_object(), tag_count_fields, &row->tags[i]));

@@ -5,6 +5,25 @@
 #include "pgstall/model/field_list.h"
 #include "pgstall/model/recording/interval.h"
 
+/* Every value but the outermost follows a comma or an opening bracket. */
+bool line_fits(const char *text, size_t length)
+{
+	bool quoted = false;
+	size_t values = 0;
+
+	if (length <= RECORDING_LINE_VALUES || length > RECORDING_LINE_BYTES)
+		return length <= RECORDING_LINE_VALUES;
+	for (size_t i = 0; i < length; i++) {
+		if (text[i] == '"')
+			quoted = !quoted;
+		else if (quoted)
+			i += text[i] == '\\';
+		else
+			values += text[i] == ',' || text[i] == '[' || text[i] == '{';
+	}
+	return values <= RECORDING_LINE_VALUES;
+}
+
 static const char *const name_kind_keys[NAME_KIND_COUNT] = {
 	[NAME_DATABASE] = "database",	    [NAME_USER] = "user",   [NAME_RELATION] = "relation",
 	[NAME_RELFILENODE] = "relfilenode", [NAME_QUERY] = "query",
@@ -93,6 +112,21 @@ static const struct field overhead_fields[] = {
 };
 #undef OWNER
 
+#define OWNER struct origin
+const struct field origin_fields[] = {
+	FIELD(FIELD_ID, "system_id", system_id),
+	FIELD(FIELD_TEXT, "host", host),
+	FIELD(FIELD_TEXT, "data_dir", data_dir),
+	{ 0 },
+};
+#undef OWNER
+
+#define OWNER struct gaps
+static const struct field gaps_fields[] = {
+	COUNT(count), COUNT(ns), COUNT(restarts), COUNT(longest_ns), COUNT(longest_start_ns), { 0 },
+};
+#undef OWNER
+
 #define OWNER struct vitals
 static const struct field vitals_fields[] = {
 	COUNT(counted_ns),
@@ -118,6 +152,7 @@ const struct field interval_fields[] = {
 	STRUCT("conditions", snapshot.conditions, conditions_fields),
 	FIELD(FIELD_FLAG, "server_exited", snapshot.server_exited),
 	FIELD(FIELD_COUNT, "crash_restarts", snapshot.crash_restarts),
+	STRUCT("gaps", snapshot.gaps, gaps_fields),
 	FIELD(FIELD_COUNT, "backend_ns", snapshot.backend_ns),
 	FIELD(FIELD_COUNT, "hot_windows", snapshot.hot_windows),
 	COUNT(probed_cpu_ns),

@@ -31,6 +31,17 @@ double vitals_rate(const struct vitals *vitals)
 		       : NAN;
 }
 
+/* A table that covers only part of a sum's time, as beside an older recording, has no true share.
+ */
+static void tables_narrow(struct conditions *conditions, const struct conditions *other)
+{
+	conditions->has_wait_events &= other->has_wait_events;
+	conditions->has_lock_roots &= other->has_lock_roots;
+	conditions->has_sessions &= other->has_sessions;
+	conditions->has_profile &= other->has_profile;
+	conditions->has_hint_spins &= other->has_hint_spins;
+}
+
 void interval_add(struct interval *to, const struct interval *from)
 {
 	struct conditions *conditions = &to->snapshot.conditions, before = *conditions;
@@ -45,6 +56,9 @@ void interval_add(struct interval *to, const struct interval *from)
 	}
 	if (to->span && before.waits != conditions->waits)
 		conditions->waits = WAITS_SLEEPS;
+	if (to->span)
+		tables_narrow(conditions, &before);
+	tables_narrow(conditions, &from->snapshot.conditions);
 	vitals_add(&to->vitals, &from->vitals);
 	to->span += from->span;
 	to->probed_cpu_ns += from->probed_cpu_ns;

@@ -3,52 +3,29 @@
 #include "pgstall/model/recording/lines.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/util.h"
 #include "pgstall/model/recording/codec.h"
 
 #define READ_BYTES (256 << 10)
-#define BUFFER_BYTES (RECORDING_LINE_LIMIT + READ_BYTES + 1) /* only what is used is resident */
+#define LINE_PASSED_OVER 2
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-int lines_open(struct lines *lines, const char *path, off_t size, struct error *error)
+int lines_open(struct lines *lines, struct stored *stored, struct error *error)
 {
-	struct stat status;
+	int result;
 
-	/* Opening a FIFO would wait for its writer. */
-	*lines =
-		(struct lines){ .path = path, .fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) };
-	if (lines->fd < 0 || fstat(lines->fd, &status))
-		return error_set(
-			error, "cannot open %s: %s%s", path, strerror(errno),
-			errno == EACCES
-				? "; a recording belongs to whoever made it, so chown it to yourself"
-				: "");
-	if (!S_ISREG(status.st_mode))
-		return error_set(error,
-				 "%s is not a regular file; give a file that pgstall record wrote",
-				 path);
-	lines->size = size ?: status.st_size;
-	lines->buffer = xcalloc(1, MIN(lines->size + 1, BUFFER_BYTES));
-	return 0;
+	*lines = (struct lines){ .buffer = xcalloc(1, 1), .room = 1 };
+	result = input_open(&lines->input, stored, error);
+	lines->path = stored->path;
+	return result;
 }
 
 void lines_close(struct lines *lines)
 {
-	if (lines->fd >= 0)
-		close(lines->fd);
+	input_close(&lines->input);
 	free(lines->buffer);
-}
-
-static int read_failed(const struct lines *lines, ssize_t got, struct error *error)
-{
-	return error_set(error, "cannot read %s: %s", lines->path,
-			 got < 0 ? strerror(errno) : "it has shrunk");
 }
 
 /* `text` is the start of the first line. */
@@ -56,12 +33,9 @@ static int refuse_file(const struct lines *lines, const char *text, struct error
 {
 	const char *remedy = "make one with pgstall record";
 
-	if (!strncmp(text, "\x1f\x8b", 2) || !strncmp(text, "\x28\xb5\x2f\xfd", 4) ||
-	    !strncmp(text,
-		     "\xfd"
-		     "7zXZ",
-		     5))
-		remedy = "it is compressed, so unpack it first";
+	if (!strncmp(text, "\3757zXZ", 5) || !strncmp(text, "BZh", 3) ||
+	    !strncmp(text, "PK\3\4", 4) || !strncmp(text, "\4\"M\30", 4))
+		remedy = "it is compressed, but not with gzip or zstd, so unpack it first";
 	else if (!strncmp(text, "\xff\xfe", 2) || !strncmp(text, "\xfe\xff", 2))
 		remedy = "it is in UTF-16, so convert it to UTF-8 first";
 	else if (!strncmp(text, "{\"schema\":", 10))
@@ -73,45 +47,64 @@ static int refuse_file(const struct lines *lines, const char *text, struct error
 	return error_set(error, "%s is not a pgstall recording; %s", lines->path, remedy);
 }
 
+static int refuse_length(const struct lines *lines, size_t number, const char *text,
+			 struct error *error)
+{
+	if (!lines->has_header)
+		return refuse_file(lines, text, error);
+	return error_set(error,
+			 "%s: line %zu is over the limit of %d MiB or %d values; delete that line",
+			 lines->path, number, RECORDING_LINE_BYTES >> 20, RECORDING_LINE_VALUES);
+}
+
+/* Reads on, behind what is still unused. Returns how many bytes came, or -1. */
+static ssize_t buffer_fill(struct lines *lines, struct error *error)
+{
+	size_t waiting = lines->filled - lines->used;
+	ssize_t got;
+
+	if (lines->used)
+		memmove(lines->buffer, lines->buffer + lines->used, waiting);
+	lines->offset += (off_t)lines->used;
+	lines->used = 0;
+	if (lines->room <= waiting + READ_BYTES) {
+		lines->room = 2 * waiting + READ_BYTES + 1;
+		lines->buffer = realloc(lines->buffer, lines->room);
+		if (!lines->buffer)
+			out_of_memory();
+	}
+	got = input_read(&lines->input, lines->buffer + waiting, READ_BYTES, error);
+	lines->filled = waiting + MAX(got, 0);
+	lines->buffer[lines->filled] = '\0';
+	return got;
+}
+
 /* Finds the next line in the buffer, reading as needed. `whole`: it ends with a line feed. */
 static int line_split(struct lines *lines, char **text, size_t *length, bool *whole,
 		      struct error *error)
 {
 	size_t searched = 0;
+	ssize_t got = 1;
 
-	for (;;) {
+	while (got >= 0) {
 		size_t waiting = lines->filled - lines->used;
-		off_t position = lines->offset + (off_t)lines->filled;
 		char *end;
-		ssize_t got;
 
 		*text = lines->buffer + lines->used;
 		end = memchr(*text + searched, '\n', waiting - searched);
 		*whole = end;
 		*length = end ? (size_t)(end - *text) : waiting;
-		if (*length > RECORDING_LINE_LIMIT)
-			return lines->has_header
-				       ? error_set(
-						 error,
-						 "%s: line %zu is over the limit of %d MiB; delete that line",
-						 lines->path, lines->number + 1,
-						 RECORDING_LINE_LIMIT >> 20)
-				       : refuse_file(lines, *text, error);
-		if (end || position >= lines->size) {
+		if (*length > RECORDING_ROLLUP_BYTES)
+			return refuse_length(lines, lines->number + 1, *text, error);
+		if (end || !got) {
 			(*text)[*length] = '\0';
 			lines->used += *length + *whole;
 			return end || waiting;
 		}
-		memmove(lines->buffer, *text, waiting);
-		lines->offset += (off_t)lines->used;
-		lines->used = 0;
 		searched = waiting;
-		got = pread(lines->fd, lines->buffer + waiting,
-			    MIN(READ_BYTES, lines->size - position), position);
-		if (got <= 0)
-			return read_failed(lines, got, error);
-		lines->filled = waiting + got;
+		got = buffer_fill(lines, error);
 	}
+	return -1;
 }
 
 static bool number_scan(const char **text, const char *key, uint64_t *value)
@@ -145,6 +138,7 @@ static int refuse_line(const struct lines *lines, size_t number, const char *wha
 static int header_check(struct lines *lines, const json_t *object, struct error *error)
 {
 	json_int_t schema = json_integer_value(json_object_get(object, "schema"));
+	const char *field;
 
 	if (schema > RECORDING_SCHEMA)
 		return error_set(
@@ -156,6 +150,12 @@ static int header_check(struct lines *lines, const json_t *object, struct error 
 			error,
 			"%s: line %zu names no valid schema; restore it from another recording",
 			lines->path, lines->number);
+	lines->origin = (struct origin){ 0 };
+	field = fields_load(json_object_get(object, "server"), origin_fields, &lines->origin);
+	if (field)
+		return error_set(error,
+				 "%s: line %zu has a %s that is not valid; delete that field",
+				 lines->path, lines->number, field);
 	lines->has_header = true;
 	return 1;
 }
@@ -202,49 +202,81 @@ static int line_parse(struct lines *lines, const char *text, bool whole, struct 
 	return result;
 }
 
-int lines_next(struct lines *lines, struct line *line, struct error *error)
+/* As lines_next(), but a blank line or a roll-up over the limits gives LINE_PASSED_OVER. */
+static int line_next(struct lines *lines, struct line *line, struct error *error)
 {
 	size_t length, blank;
 	char *text;
-	bool whole;
+	bool whole, scanned;
+	int found = line_split(lines, &text, &length, &whole, error);
 
-	do {
-		int found = line_split(lines, &text, &length, &whole, error);
-
-		if (found <= 0)
-			return found;
-		lines->number++;
-		blank = strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3;
-		blank += strspn(text + blank, " \t\r");
-	} while (blank == length);
+	if (found <= 0)
+		return found;
+	lines->number++;
+	blank = strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3;
+	blank += strspn(text + blank, " \t\r");
+	if (blank == length)
+		return LINE_PASSED_OVER;
 	text += blank;
 	*line = (struct line){ .number = lines->number,
 			       .offset = lines->offset + (text - lines->buffer),
 			       .length = length - blank };
-	if (lines->has_header && whole && extent_scan(text, line))
-		return 1;
-	return line_parse(lines, text, whole, line, error);
+	scanned = lines->has_header && whole && extent_scan(text, line);
+	/* The lines that a roll-up sums say the same. */
+	if (!line_fits(text, line->length))
+		return scanned && line->span > 1 ? LINE_PASSED_OVER
+						 : refuse_length(lines, lines->number, text, error);
+	return scanned ? 1 : line_parse(lines, text, whole, line, error);
 }
 
-int lines_decode(const struct lines *lines, const struct line *line, struct interval *interval,
-		 struct error *error)
+int lines_next(struct lines *lines, struct line *line, struct error *error)
 {
-	char *text = xcalloc(1, line->length);
-	ssize_t got = pread(lines->fd, text, line->length, line->offset);
+	int result;
+
+	do
+		result = line_next(lines, line, error);
+	while (result == LINE_PASSED_OVER);
+	return result;
+}
+
+void lines_keep(const struct lines *lines, struct line *line)
+{
+	if (lines->input.packed)
+		line->copy = memcpy(xcalloc(1, line->length),
+				    lines->buffer + (line->offset - lines->offset), line->length);
+}
+
+static int text_decode(const struct lines *lines, const struct line *line, const char *text,
+		       struct interval *interval, struct error *error)
+{
 	json_error_t problem;
 	json_t *object = json_loadb(text, line->length, JSON_ALLOW_NUL, &problem);
 	const char *field = interval_decode(object, interval);
 	int result = 0;
 
-	if (got != (ssize_t)line->length)
-		result = read_failed(lines, got, error);
-	else if (!object)
+	if (!object)
 		result = refuse_line(lines, line->number, "it is not JSON", problem.text, error);
 	else if (field)
 		result = refuse_line(lines, line->number, "a field is not valid", field, error);
 	else if (interval->span != line->span)
 		result = refuse_line(lines, line->number, "a field is given twice", "span", error);
 	json_decref(object);
+	return result;
+}
+
+int lines_decode(const struct lines *lines, const struct line *line, struct interval *interval,
+		 struct error *error)
+{
+	char *text;
+	int result;
+
+	*interval = (struct interval){ 0 };
+	if (line->copy)
+		return text_decode(lines, line, line->copy, interval, error);
+	text = xcalloc(1, line->length);
+	result = stored_read(lines->input.stored, text, line->length, line->offset, error) < 0
+			 ? -1
+			 : text_decode(lines, line, text, interval, error);
 	free(text);
 	return result;
 }

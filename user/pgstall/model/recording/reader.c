@@ -8,11 +8,14 @@
 #include "base/alloc.h"
 #include "base/units.h"
 #include "base/util.h"
+#include "pgstall/model/recording/coverage.h"
+#include "pgstall/model/recording/file.h"
 #include "pgstall/model/recording/lines.h"
 #include "pgstall/model/recording/times.h"
 
-/* In a file with roll-ups only a few dozen lines are pending, and one more for each hour. */
+/* In a file with roll-ups only a few dozen lines are pending. */
 #define MOST_PENDING 4096
+#define MOST_COPIED_BYTES (64 << 20)
 
 struct pass {
 	struct recording *recording;
@@ -22,8 +25,11 @@ struct pass {
 
 	struct lines lines;
 	struct line pending[MOST_PENDING];
-	size_t pending_count;
+	size_t pending_count, copied_bytes;
 	uint64_t visited_to, next_index; /* indexes since the last header */
+	struct origin origin;		 /* of that header */
+	bool part_has_begun;
+	struct coverage coverage;
 	uint64_t end_ns;
 	bool visited;
 };
@@ -39,8 +45,9 @@ static int file_peek(struct recording_file *file, bool *has_stacks, struct error
 {
 	struct line line = { 0 };
 	struct lines lines;
-	int result = lines_open(&lines, file->path, 0, error) ? -1 : 1;
+	int result = lines_open(&lines, &file->stored, error) ? -1 : 1;
 
+	file->path = lines.path;
 	while (result > 0 && !line.span)
 		result = lines_next(&lines, &line, error);
 	if (!result && !lines.has_header)
@@ -49,12 +56,13 @@ static int file_peek(struct recording_file *file, bool *has_stacks, struct error
 	if (result > 0) {
 		struct interval first;
 
+		lines_keep(&lines, &line);
 		if (lines_decode(&lines, &line, &first, error))
 			result = -1;
 		*has_stacks |= first.snapshot.conditions.by == BY_CALLER;
 		interval_clear(&first);
+		free(line.copy);
 	}
-	file->size = lines.size;
 	file->start_ns = result > 0 ? line.start_ns : UINT64_MAX;
 	lines_close(&lines);
 	return MIN(result, 0);
@@ -68,8 +76,11 @@ int recording_open(struct recording *recording, char *const *paths, size_t count
 	*recording = (struct recording){
 		.files = files, .file_count = count, .to_ns = UINT64_MAX, .warn = warn
 	};
-	for (size_t i = 0; i < count; i++) {
-		files[i].path = paths[i];
+	for (size_t i = 0, standard = 0; i < count; i++) {
+		files[i].stored.path = paths[i];
+		if (file_is_standard(paths[i]) && standard++)
+			return error_usage(error,
+					   "standard input can be read only once; give one -");
 		if (file_peek(&files[i], &recording->has_stacks, error))
 			return -1;
 	}
@@ -79,7 +90,8 @@ int recording_open(struct recording *recording, char *const *paths, size_t count
 		return error_set(error, "%s has no whole interval; record for longer",
 				 files[0].path);
 	for (size_t i = 1; i < count; i++)
-		if (files[i].start_ns == files[i - 1].start_ns && files[i].start_ns != UINT64_MAX)
+		if (files[i].start_ns == files[i - 1].start_ns && files[i].start_ns != UINT64_MAX &&
+		    files[i].stored.size == files[i - 1].stored.size && !files[i].stored.stays_open)
 			return error_usage(error, "%s and %s are the same recording; give only one",
 					   files[i - 1].path, files[i].path);
 	return 0;
@@ -102,7 +114,28 @@ int recording_narrow(struct recording *recording, const char *from, const char *
 
 void recording_close(struct recording *recording)
 {
+	for (size_t i = 0; i < recording->file_count; i++)
+		stored_close(&recording->files[i].stored);
 	free(recording->files);
+}
+
+static void pending_cut(struct pass *pass, size_t count)
+{
+	while (pass->pending_count > count) {
+		const struct line *line = &pass->pending[--pass->pending_count];
+
+		pass->copied_bytes -= line->copy ? line->length : 0;
+		free(line->copy);
+	}
+}
+
+static void pending_add(struct pass *pass, const struct line *line)
+{
+	struct line *kept = &pass->pending[pass->pending_count++];
+
+	*kept = *line;
+	lines_keep(&pass->lines, kept);
+	pass->copied_bytes += kept->copy ? kept->length : 0;
 }
 
 static int pending_visit(struct pass *pass, struct error *error)
@@ -114,29 +147,20 @@ static int pending_visit(struct pass *pass, struct error *error)
 		struct interval interval;
 
 		result = lines_decode(&pass->lines, line, &interval, error);
+		interval.snapshot.conditions.origin = pass->origin;
 		if (!result)
 			pass->visit(&interval, pass->context);
 		interval_clear(&interval);
 		pass->visited_to = line->index + line->span;
 		pass->visited = true;
 	}
-	pass->pending_count = 0;
+	pending_cut(pass, 0);
 	return result;
 }
 
-static bool line_is_wanted(const struct pass *pass, const struct line *line)
-{
-	const struct recording *recording = pass->recording;
-	uint64_t margin = line->span == 1 ? line->length_ns / 2 : 0;
-
-	return line->span <= pass->span && line->index >= pass->visited_to &&
-	       line->start_ns + margin >= recording->from_ns &&
-	       line->start_ns + (line->span == 1 ? margin : line->length_ns) < recording->to_ns;
-}
-
 /*
- * Whether the pending lines from `first` on are exactly the ones that a roll-up sums. Someone may
- * have deleted lines from the file.
+ * Whether the pending lines from `first` on are exactly the ones that a roll-up sums. Some may
+ * lie outside the range, and someone may have deleted lines from the file.
  */
 static bool rollup_fits(const struct pass *pass, const struct line *line, size_t *first)
 {
@@ -148,54 +172,116 @@ static bool rollup_fits(const struct pass *pass, const struct line *line, size_t
 	return span == line->span && pass->pending[*first].index == line->index;
 }
 
+/* Only a decoded interval tells which postmaster a part is of. */
+static int part_begin(struct pass *pass, struct line line, struct error *error)
+{
+	struct interval first;
+	int result;
+
+	lines_keep(&pass->lines, &line);
+	result = lines_decode(&pass->lines, &line, &first, error);
+	first.snapshot.conditions.origin = pass->origin;
+	if (!result)
+		result = coverage_begin(&pass->coverage, pass->lines.path, &first.snapshot, error);
+	interval_clear(&first);
+	free(line.copy);
+	pass->part_has_begun = true;
+	return result;
+}
+
+/* Returns 1 if an interval is wanted, 0 if not, or -1. */
+static int interval_judge(struct pass *pass, const struct line *line, struct error *error)
+{
+	uint64_t middle_ns = line->start_ns + line->length_ns / 2;
+
+	if (line->index < pass->next_index)
+		return error_set(
+			error,
+			"%s: line %zu is repeated or out of order; use the file as it was recorded",
+			pass->lines.path, line->number);
+	pass->next_index = line->index + 1;
+	pass->end_ns = MAX(pass->end_ns, line->start_ns + line->length_ns);
+	if (line->index < pass->visited_to || middle_ns < pass->recording->from_ns ||
+	    middle_ns >= pass->recording->to_ns)
+		return 0;
+	if (!pass->part_has_begun && part_begin(pass, *line, error))
+		return -1;
+	return coverage_add(&pass->coverage, line->start_ns, line->length_ns, error);
+}
+
 static int line_take(struct pass *pass, const struct line *line, struct error *error)
 {
 	size_t place = pass->pending_count;
+	int wanted;
 
 	/* Files that were joined have a header each, and number their intervals anew. */
 	if (!line->span) {
 		int result = pending_visit(pass, error);
 
 		pass->visited_to = pass->next_index = 0;
+		pass->origin = pass->lines.origin;
+		pass->part_has_begun = false;
 		return result;
 	}
-	if (line->span == 1) {
-		if (line->index < pass->next_index)
-			return error_set(
-				error,
-				"%s: line %zu is repeated or out of order; use the file as it was recorded",
-				pass->lines.path, line->number);
-		pass->next_index = line->index + 1;
-		pass->end_ns = MAX(pass->end_ns, line->start_ns + line->length_ns);
-	}
-	if (!line_is_wanted(pass, line) || (line->span > 1 && !rollup_fits(pass, line, &place)))
-		return 0;
-	pass->pending[place] = *line;
-	pass->pending_count = place + 1;
-	return pass->pending_count == MOST_PENDING ? pending_visit(pass, error) : 0;
+	wanted = line->span == 1 ? interval_judge(pass, line, error)
+				 : line->span <= pass->span && rollup_fits(pass, line, &place);
+	if (wanted <= 0)
+		return wanted;
+	pending_cut(pass, place);
+	pending_add(pass, line);
+	/* Nothing can replace the longest roll-up that is of use. */
+	if (line->span >= MIN(pass->span, rollup_spans[ROLLUP_LEVELS - 1]) ||
+	    pass->pending_count == MOST_PENDING || pass->copied_bytes > MOST_COPIED_BYTES)
+		return pending_visit(pass, error);
+	return 0;
+}
+
+static void file_warn(const struct pass *pass, struct recording_file *file)
+{
+	if (file->warned)
+		return;
+	file->warned = true;
+	if (pass->lines.cut)
+		pass->recording->warn(
+			"warning: %s: line %zu, the last, is cut short and was left out",
+			file->path, pass->lines.cut);
+	else if (pass->lines.input.unfinished)
+		pass->recording->warn(
+			"warning: %s is cut short, or its recorder still runs or was killed; every line in it was read",
+			file->path);
 }
 
 static int file_read(struct pass *pass, struct recording_file *file, struct error *error)
 {
-	int result = lines_open(&pass->lines, file->path, file->size, error);
+	int result = lines_open(&pass->lines, &file->stored, error);
 	struct line line;
 
 	while (!result && (result = lines_next(&pass->lines, &line, error)) > 0)
 		result = line_take(pass, &line, error);
 	if (!result)
 		result = pending_visit(pass, error);
-	if (!result && pass->lines.cut && !file->warned) {
-		pass->recording->warn(
-			"warning: %s: line %zu, the last, is cut short and was left out",
-			file->path, pass->lines.cut);
-		file->warned = true;
-	}
+	if (!result)
+		file_warn(pass, file);
+	pending_cut(pass, 0);
 	lines_close(&pass->lines);
 	return result;
 }
 
-int recording_read(struct recording *recording, uint64_t span, interval_fn *visit, void *context,
-		   struct error *error)
+static void coverage_warn(struct recording *recording, const struct coverage *coverage)
+{
+	if (recording->warned)
+		return;
+	recording->warned = true;
+	if (coverage->doubt.text[0])
+		recording->warn("warning: %s", coverage->doubt.text);
+	if (coverage->repeated_ns)
+		recording->warn("warning: the recordings overlap: %s is repeated, and counts once",
+				format_ns((double)coverage->repeated_ns).text);
+}
+
+/* `sum` is NULL, or what `visit` adds the intervals to. */
+static int pass_run(struct recording *recording, uint64_t span, interval_fn *visit, void *context,
+		    struct snapshot *sum, struct error *error)
 {
 	struct pass *pass = xcalloc(1, sizeof(*pass));
 	int result = 0;
@@ -204,6 +290,7 @@ int recording_read(struct recording *recording, uint64_t span, interval_fn *visi
 	pass->span = span;
 	pass->visit = visit;
 	pass->context = context;
+	pass->coverage.mix = recording->mixed;
 	for (size_t i = 0; i < recording->file_count && !result; i++)
 		result = file_read(pass, &recording->files[i], error);
 	if (!result && !pass->visited)
@@ -211,8 +298,19 @@ int recording_read(struct recording *recording, uint64_t span, interval_fn *visi
 			error, "no interval is in that range; the recording runs from %s to %s",
 			format_instant(recording->start_ns).text,
 			format_instant(pass->end_ns).text);
+	if (!result)
+		coverage_warn(recording, &pass->coverage);
+	if (!result && sum)
+		coverage_mark(&pass->coverage, sum);
+	coverage_free(&pass->coverage);
 	free(pass);
 	return result;
+}
+
+int recording_read(struct recording *recording, uint64_t span, interval_fn *visit, void *context,
+		   struct error *error)
+{
+	return pass_run(recording, span, visit, context, NULL, error);
 }
 
 struct summing {
@@ -237,7 +335,7 @@ int recording_sum(struct recording *recording, enum grouping by, struct interval
 		return error_usage(
 			error,
 			"this recording has no stacks; make one with pgstall record --by caller");
-	if (recording_read(recording, UINT64_MAX, sum_add, &summing, error))
+	if (pass_run(recording, UINT64_MAX, sum_add, &summing, &sum->snapshot, error))
 		return -1;
 	interval_finish(sum);
 	return 0;

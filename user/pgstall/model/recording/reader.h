@@ -5,10 +5,11 @@
 
 #include "base/error.h"
 #include "pgstall/model/recording/interval.h"
+#include "pgstall/model/recording/stored.h"
 
 struct recording_file {
-	const char *path;
-	off_t size;
+	const char *path; /* for messages */
+	struct stored stored;
 	uint64_t start_ns;
 	bool warned;
 };
@@ -19,6 +20,8 @@ struct recording {
 	uint64_t start_ns;
 	bool has_stacks;
 	uint64_t from_ns, to_ns; /* an interval is in the range if its middle is */
+	bool mixed;		 /* the caller sets it if different servers may be summed */
+	bool warned;
 	void (*warn)(const char *format, ...);
 };
 
@@ -33,7 +36,10 @@ int recording_narrow(struct recording *recording, const char *from, const char *
 
 typedef void interval_fn(const struct interval *interval, void *context);
 
-/* Visits the range in order, in parts that span at most `span`. It fails if there is none. */
+/*
+ * Visits the range in the order of the files, in sums that span at most `span`, and no time twice.
+ * It fails if there is nothing to visit.
+ */
 int recording_read(struct recording *recording, uint64_t span, interval_fn *visit, void *context,
 		   struct error *error);
 

@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "pgstall/model/json_build.h"
 #include "pgstall/model/recording/codec.h"
+#include "pgstall/model/recording/compression.h"
 #include "pgstall/model/recording/file.h"
 
 /* Estimates and perf counts are the only fractions, and neither is good to more digits. */
@@ -18,7 +20,10 @@
 struct writer {
 	struct writer_options options;
 	char path[PATH_MAX + 16];
-	int fd;
+	struct new_file file; /* its `fd` is -1 between files */
+	const struct compression *compression;
+	void *packer;	       /* NULL if nothing is compressed, or a write has failed */
+	bool torn;	       /* a failed write may have left part of a line */
 	uint64_t bytes, index; /* in this file */
 	struct interval rollups[ROLLUP_LEVELS];
 	unsigned int number; /* of this file */
@@ -26,54 +31,118 @@ struct writer {
 	size_t files;
 };
 
-/* Takes over `value`. Returns 1, having written nothing, if no reader would accept the line. */
-static int line_write(struct writer *writer, json_t *value, struct error *error)
+static void packer_end(struct writer *writer)
+{
+	if (writer->packer)
+		writer->compression->packer_close(writer->packer);
+	writer->packer = NULL;
+}
+
+/* Each line is flushed by itself, but still refers back to those before it. */
+static char *text_pack(struct writer *writer, const char *text, size_t *length, bool last)
+{
+	/* Neither format makes anything nearly this much longer, so one step is enough. */
+	size_t room = *length + *length / 8 + 1024;
+	char *packed = xcalloc(1, room);
+	struct transfer transfer = { text, *length, packed, room };
+
+	if (writer->compression->pack(writer->packer, &transfer, last) != STEP_DONE)
+		out_of_memory();
+	*length = room - transfer.to_left;
+	return packed;
+}
+
+/* On failure it sets errno, and takes back any part that was written, if the file allows that. */
+static int text_write(struct writer *writer, const char *text, size_t length, bool last)
+{
+	char *packed = writer->packer ? text_pack(writer, text, &length, last) : NULL;
+	int cause = write_all(writer->file.fd, packed ?: text, length) ? errno : 0;
+
+	free(packed);
+	if (!cause) {
+		writer->bytes += length;
+		return 0;
+	}
+	packer_end(writer);
+	writer->torn =
+		file_is_standard(writer->path) || ftruncate(writer->file.fd, (off_t)writer->bytes);
+	errno = cause;
+	return -1;
+}
+
+/*
+ * Takes over `value`. Returns 1, having written nothing, if no reader would accept the line, and -1
+ * with errno set on failure.
+ */
+static int line_write(struct writer *writer, json_t *value)
 {
 	char *line = json_dumps(value, LINE_STYLE);
-	size_t length, done = 0;
-	int cause = 0;
+	size_t length;
+	int result;
 
 	json_decref(value);
 	if (!line)
 		out_of_memory();
 	length = strlen(line);
 	line[length++] = '\n';
-	while (length < RECORDING_LINE_LIMIT && done < length && !cause) {
-		ssize_t written = write(writer->fd, line + done, length - done);
-
-		if (written >= 0)
-			done += written;
-		else if (errno != EINTR)
-			cause = errno;
-	}
+	result = line_fits(line, length) ? text_write(writer, line, length, false) : 1;
 	free(line);
-	if (cause)
-		return error_set(
-			error,
-			"cannot write to %s: %s; %s readable. Free some space, or bound it with --rotate and --keep",
-			writer->path, strerror(cause),
-			ftruncate(writer->fd, (off_t)writer->bytes) ? "all but its last line is"
-								    : "what it has is");
-	writer->bytes += done;
-	return !done;
+	return result;
 }
 
+static int write_failed(const struct writer *writer, struct error *error)
+{
+	if (file_is_standard(writer->path))
+		return error_set(error,
+				 "cannot write the recording: %s; send standard output elsewhere",
+				 strerror(errno));
+	return error_set(
+		error,
+		"cannot write to %s: %s; %s readable. Free some space, or bound it with --rotate and --keep",
+		writer->path, strerror(errno),
+		writer->torn ? "all but its last line is" : "what it has is");
+}
+
+/* The number goes before a compression's suffix, which its tools insist on. */
 static void path_of(const struct writer *writer, unsigned int number, char *path, size_t size)
 {
+	const char *first = writer->options.path;
+	const char *suffix = writer->compression ? writer->compression->suffix : "";
+
 	if (number)
-		snprintf(path, size, "%s.%u", writer->options.path, number);
+		snprintf(path, size, "%.*s.%u%s", (int)(strlen(first) - strlen(suffix)), first,
+			 number, suffix);
 	else
-		snprintf(path, size, "%s", writer->options.path);
+		snprintf(path, size, "%s", first);
 }
 
-static void file_end(struct writer *writer)
+static void rollups_clear(struct writer *writer)
 {
-	if (writer->fd >= 0)
-		close(writer->fd);
-	writer->fd = -1;
-	writer->bytes = writer->index = 0;
 	for (size_t i = 0; i < ROLLUP_LEVELS; i++)
 		interval_clear(&writer->rollups[i]);
+}
+
+/* If the end of a compressed file cannot be written, its lines are still all there. */
+static void file_end(struct writer *writer)
+{
+	if (writer->packer)
+		text_write(writer, "", 0, true);
+	packer_end(writer);
+	if (writer->file.fd >= 0 && !file_is_standard(writer->path))
+		close(writer->file.fd);
+	writer->file.fd = -1;
+	writer->bytes = writer->index = 0;
+	rollups_clear(writer);
+}
+
+static int header_write(struct writer *writer)
+{
+	json_t *header = json_pack("{ss si ss}", "format", RECORDING_FORMAT, "schema",
+				   RECORDING_SCHEMA, "pgstall", PGSTALL_VERSION);
+
+	object_put(header, "server",
+		   fields_store(json_object(), origin_fields, &writer->options.origin));
+	return line_write(writer, header);
 }
 
 static int file_begin(struct writer *writer, struct error *error)
@@ -87,8 +156,12 @@ static int file_begin(struct writer *writer, struct error *error)
 		writer->number += writer->files > 0;
 		path_of(writer, writer->number, writer->path, sizeof(writer->path));
 	} while (writer->files && !lstat(writer->path, &status));
-	writer->fd = file_create(writer->path, writer->options.replace && !writer->files, error);
-	if (writer->fd < 0)
+	if (file_is_standard(writer->path)) {
+		writer->file.fd = STDOUT_FILENO;
+		return header_write(writer) ? write_failed(writer, error) : 0;
+	}
+	if (file_create(&writer->file, writer->path, writer->options.replace && !writer->files,
+			FILE_PRIVATE, error))
 		return -1;
 	if (keep && writer->files >= keep) {
 		path_of(writer, writer->kept[writer->files % keep], oldest, sizeof(oldest));
@@ -97,10 +170,10 @@ static int file_begin(struct writer *writer, struct error *error)
 	if (keep)
 		writer->kept[writer->files % keep] = writer->number;
 	writer->files++;
-	return line_write(writer,
-			  json_pack("{ss si ss}", "format", RECORDING_FORMAT, "schema",
-				    RECORDING_SCHEMA, "pgstall", PGSTALL_VERSION),
-			  error);
+	if (writer->compression)
+		writer->packer = writer->compression->packer_open();
+	return header_write(writer) ? file_fail(&writer->file, error)
+				    : file_keep(&writer->file, error);
 }
 
 struct writer *writer_open(const struct writer_options *options, struct error *error)
@@ -108,7 +181,8 @@ struct writer *writer_open(const struct writer_options *options, struct error *e
 	struct writer *writer = xcalloc(1, sizeof(*writer));
 
 	writer->options = *options;
-	writer->fd = -1;
+	writer->file.fd = -1;
+	writer->compression = compression_of_path(options->path);
 	writer->kept = xcalloc(options->keep + 1, sizeof(*writer->kept));
 	if (!file_begin(writer, error))
 		return writer;
@@ -127,8 +201,8 @@ static int rollups_write(struct writer *writer, const struct interval *interval,
 		if (sum->span < rollup_spans[i])
 			break;
 		snapshot_finish(&sum->snapshot);
-		if (line_write(writer, interval_encode(sum, writer->index - sum->span), error) < 0)
-			return -1;
+		if (line_write(writer, interval_encode(sum, writer->index - sum->span)) < 0)
+			return write_failed(writer, error);
 		if (i + 1 < ROLLUP_LEVELS)
 			interval_add(sum + 1, sum);
 		interval_clear(sum);
@@ -144,22 +218,27 @@ int writer_append(struct writer *writer, const struct interval *interval, struct
 	if (rotate_bytes && writer->index && writer->bytes >= rotate_bytes &&
 	    file_begin(writer, error))
 		return -1;
-	result = line_write(writer, interval_encode(interval, writer->index), error);
+	result = line_write(writer, interval_encode(interval, writer->index));
 	if (result > 0) {
 		struct interval brief = { 0 };
 
 		/* The same totals, without the stacks and queries that made it so long. */
 		interval_add_by(&brief, interval, BY_CLASS);
 		brief.snapshot.conditions.by = interval->snapshot.conditions.by;
-		result = line_write(writer, interval_encode(&brief, writer->index), error);
+		result = line_write(writer, interval_encode(&brief, writer->index));
 		interval_clear(&brief);
 	}
 	if (result > 0)
 		return error_set(error,
 				 "an interval is too large for a line of %s; give a shorter -i",
 				 writer->path);
+	if (result)
+		return write_failed(writer, error);
 	writer->index++;
-	return result ? -1 : rollups_write(writer, interval, error);
+	/* No roll-up spans a gap, so that every line covers the time from its start on. */
+	if (interval->snapshot.gaps.count)
+		rollups_clear(writer);
+	return rollups_write(writer, interval, error);
 }
 
 void writer_close(struct writer *writer)

@@ -7,7 +7,8 @@
 #include "pgstall/model/recording/interval.h"
 
 struct writer_options {
-	const char *path;
+	const char *path; /* its suffix chooses the compression; "-" is standard output */
+	struct origin origin;
 	bool replace;	       /* the first file; later ones take a name that is free */
 	uint64_t rotate_bytes; /* 0: one file */
 	size_t keep;	       /* files, of those that this writer made; 0: all */

@@ -14,19 +14,23 @@ points.sort((a, b) => a.start - b.start);
 
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 
+const followsGap = (point, before) => point.restarted || point.start - before.end >= GAP_MS;
+const gaps = points.slice(1).flatMap((point, i) => (
+  followsGap(point, points[i]) ? [{ start: points[i].end, end: point.start }] : []));
+
 // A point is a step from its start to its end, and nothing is drawn where nothing was recorded.
 function steps(values) {
   return points.flatMap((point, i) => {
     const next = points[i + 1], row = [new Date(point.start), ...values(point)];
-    if (next && next.start - point.end < GAP_MS) return [row];
+    if (next && !followsGap(next, point)) return [row];
     const end = [new Date(point.end), ...values(point)];
     return next ? [row, end, [new Date(point.end + 1), ...values(point).map(() => NaN)]]
                 : [row, end];
   });
 }
 
-function eachColumn(graph, draw) {
-  for (const point of points) {
+function eachColumn(graph, draw, columns = points) {
+  for (const point of columns) {
     const left = Math.round(graph.toDomXCoord(point.start));
     draw(point, left, Math.round(graph.toDomXCoord(point.end)) - left);
   }
@@ -45,6 +49,9 @@ function shade(canvas, area, graph) {
     });
   }
   canvas.globalAlpha = 1;
+  canvas.fillStyle = colour("line");
+  eachColumn(graph, (_, left, width) => canvas.fillRect(left, area.y, Math.max(width, 2), area.h),
+             gaps);
 }
 
 // Row n of the heat map holds the waits up to firstEdgeNs * 2 ** n, and over half of that.
@@ -135,7 +142,8 @@ function drawChart(chart) {
 }
 
 document.getElementById("phases").append(
-  ...Object.entries(PHASES).map(([phase, name]) => legendEntry(phase, name)));
+  ...Object.entries(PHASES).map(([phase, name]) => legendEntry(phase, name)),
+  ...gaps.length ? [legendEntry("line", "not traced")] : []);
 const graphs = CHARTS.map(drawChart);
 showValues(null);
 Dygraph.synchronize(graphs, { range: false });

@@ -97,6 +97,7 @@ static json_t *data_of(const struct interval *sum, enum grouping by, json_t *tim
 	object_put(data, "hash_tables", json_of_tables(&sum->snapshot));
 	object_put(data, "verdict", json_of_verdict(&sum->snapshot));
 	object_put(data, "vitals", json_of_vitals(&sum->vitals));
+	object_put(data, "gap_note", json_string(gaps_describe(&sum->snapshot.gaps).text));
 	object_put(data, "timeline", timeline);
 	return data;
 }

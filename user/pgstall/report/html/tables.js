@@ -25,7 +25,8 @@ function showHeader() {
   document.getElementById("title").append(`Lock contention in PostgreSQL ${server.version}`);
   document.getElementById("range").append(
     `${formatTime(points[0].start)} to ${formatTime(points.at(-1).end)} UTC, ` +
-    `${formatSeconds(seconds)} recorded, pid ${formatPid(server)}${server.exited ? " (exited)" : ""}`);
+    `${formatSeconds(seconds)} recorded, pid ${formatPid(server)}${server.exited ? " (exited)" : ""}` +
+    (report.gap_note ? `. ${report.gap_note}` : ""));
   document.getElementById("figures").append(...Object.entries(figures).map(([name, value]) => (
     element("div", {}, element("dt", {}, name), element("dd", {}, value)))));
 }

@@ -7,18 +7,17 @@
 #include "base/util.h"
 #include "pgstall/model/groups.h"
 #include "pgstall/model/json_build.h"
+#include "pgstall/model/recording/coverage.h"
 
 /* This gives a chart about one point for each pixel of its width. */
 #define MOST_POINTS 1800
 #define NAMED_SERIES 5
 #define HEAT_ROWS (1 + (HISTOGRAM_BUCKETS - 1) / HISTOGRAM_STEPS)
 
-/* A longer pause between two intervals is a gap in the recording, and not jitter of the clock. */
-#define GAP_NS NS_PER_S
-
 struct point {
 	uint64_t span, start_ns, end_ns, length_ns;
 	uint64_t write_ns, sync_ns;
+	bool restarted; /* in a gap just before it */
 	struct vitals vitals;
 	double waited_ns[NAMED_SERIES + 1]; /* the last is for all the other locks */
 	uint64_t heat[HEAT_ROWS];	    /* waits, by the power of two of their length */
@@ -67,6 +66,8 @@ static void point_end(struct timeline *timeline)
 	object_put(object, "end", json_integer((json_int_t)(point->end_ns / NS_PER_MS)));
 	object_put(object, "write", json_of_ratio((double)point->write_ns, point->length_ns));
 	object_put(object, "sync", json_of_ratio((double)point->sync_ns, point->length_ns));
+	if (point->restarted)
+		object_put(object, "restarted", json_true());
 	object_put(object, "waiting", waiting);
 	object_put(object, "heat", heat);
 	array_put(timeline->points, object);
@@ -108,15 +109,25 @@ static void locks_add(struct timeline *timeline, const struct lock_row *locks)
 	}
 }
 
+static bool point_is_followed_by(const struct point *point, const struct snapshot *snapshot)
+{
+	return !snapshot->gaps.count && snapshot->start_ns >= point->start_ns &&
+	       snapshot->start_ns <= point->end_ns + RECORDING_GAP_NS;
+}
+
 static void point_add(const struct interval *interval, void *context)
 {
 	const struct snapshot *snapshot = &interval->snapshot;
 	struct timeline *timeline = context;
 	struct point *point = &timeline->point;
 
-	if (point->span && snapshot->start_ns > point->end_ns + GAP_NS &&
+	if (point->span && !point_is_followed_by(point, snapshot) &&
 	    json_array_size(timeline->points) < 2 * MOST_POINTS)
 		point_end(timeline);
+	/* The waits that were open ended with the trace, and will never be counted whole. */
+	if (snapshot->gaps.count)
+		memset(timeline->open_ns, 0, sizeof(timeline->open_ns));
+	point->restarted |= snapshot->gaps.restarts;
 	if (!point->span)
 		point->start_ns = snapshot->start_ns;
 	point->span += interval->span;
