@@ -31,6 +31,8 @@ int login_start(struct login *login, const char *dsn, pid_t postmaster, struct e
 
 int login_attach(struct login *login, const struct server *server, struct error *error)
 {
+	if (login->names)
+		names_follow(login->names, server);
 	if (!login->started)
 		return 0;
 	login->started = false;
