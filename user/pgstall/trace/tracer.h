@@ -16,6 +16,7 @@ struct tracer_options {
 	enum grouping by;
 	double max_overhead; /* a share of the server's CPU time; 0: none */
 	int sample_hz;	 /* of the profile, on each CPU; 0: as the budget allows; negative: none */
+	bool query_text; /* read the texts of statements from shared memory */
 	bool identities; /* note all of `struct who` but the stack, to regroup by later */
 	const char *events[COUNTER_COUNT]; /* NULL: the default, if there is one */
 };
