@@ -4,41 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "binary/insn.h"
+#include "binary/arch/x86_64/registers.h"
 #include "base/util.h"
 
 struct decoder {
 	csh handle;
 	cs_insn *insn;
-};
-
-/* Capstone's register to ours, plus one. */
-#define NAMES(reg, a, b, c, d)                                                                     \
-	[X86_REG_##a] = (reg) + 1, [X86_REG_##b] = (reg) + 1, [X86_REG_##c] = (reg) + 1,           \
-	[X86_REG_##d] = (reg) + 1
-#define NUMBERED(reg) NAMES(reg, reg, reg##D, reg##W, reg##B)
-
-static const uint8_t registers[X86_REG_ENDING] = {
-	NAMES(RAX, RAX, EAX, AX, AL),
-	NAMES(RDX, RDX, EDX, DX, DL),
-	NAMES(RCX, RCX, ECX, CX, CL),
-	NAMES(RBX, RBX, EBX, BX, BL),
-	NAMES(RSI, RSI, ESI, SI, SIL),
-	NAMES(RDI, RDI, EDI, DI, DIL),
-	NAMES(RBP, RBP, EBP, BP, BPL),
-	NAMES(RSP, RSP, ESP, SP, SPL),
-	NUMBERED(R8),
-	NUMBERED(R9),
-	NUMBERED(R10),
-	NUMBERED(R11),
-	NUMBERED(R12),
-	NUMBERED(R13),
-	NUMBERED(R14),
-	NUMBERED(R15),
-	[X86_REG_AH] = RAX + 1,
-	[X86_REG_DH] = RDX + 1,
-	[X86_REG_CH] = RCX + 1,
-	[X86_REG_BH] = RBX + 1,
 };
 
 struct decoder *decoder_open(void)
@@ -68,11 +39,6 @@ void decoder_close(struct decoder *decoder)
 	free(decoder);
 }
 
-static uint8_t register_of(unsigned int name)
-{
-	return name < X86_REG_ENDING && registers[name] ? registers[name] - 1 : REG_NONE;
-}
-
 static uint16_t register_bit(unsigned int name)
 {
 	return register_of(name) == REG_NONE ? 0 : REG_BIT(register_of(name));
@@ -93,8 +59,7 @@ static struct operand operand_of(const cs_insn *raw, int position)
 		operand.number = op->imm;
 	} else if (op->type == X86_OP_REG) {
 		operand.base = register_of(op->reg);
-		if (operand.base != REG_NONE && op->reg != X86_REG_AH && op->reg != X86_REG_DH &&
-		    op->reg != X86_REG_CH && op->reg != X86_REG_BH)
+		if (operand.base != REG_NONE && !register_is_high_byte(op->reg))
 			operand.kind = OPERAND_REGISTER;
 	} else if (op->type == X86_OP_MEM && op->mem.segment != X86_REG_FS &&
 		   op->mem.segment != X86_REG_GS && x86->addr_size == WORD_BYTES) {
