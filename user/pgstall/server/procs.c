@@ -10,8 +10,7 @@
 
 #define BYTES_AT_ONCE 65536
 
-/* The number of PGPROCs, or 0. They move when the postmaster makes new shared memory. */
-static uint32_t locate_array(const struct server *server, uint64_t *first)
+uint32_t procs_locate(const struct server *server, uint64_t *first)
 {
 	const struct remote *postmaster = &server->postmaster;
 	uint64_t header = remote_pointer(postmaster, server->variables.proc_global);
@@ -28,7 +27,7 @@ static int proc_witness(const struct server *server, const struct remote *proces
 {
 	const struct proc_layout *layout = &server->layout->proc;
 	uint64_t proc = remote_pointer(process, pointer), first;
-	uint32_t count = locate_array(server, &first);
+	uint32_t count = procs_locate(server, &first);
 	int32_t pid, listed;
 
 	if (!proc || !remote_read(process, server->variables.own_pid, &pid, sizeof(pid)))
@@ -41,7 +40,7 @@ const char *procs_open(const struct server *server)
 {
 	uint64_t first;
 
-	if (!server->variables.own_proc || !locate_array(server, &first))
+	if (!server->variables.own_proc || !procs_locate(server, &first))
 		return "ProcGlobal or MyProc was not found";
 	if (!checks_ask_children(server, proc_witness, server->variables.own_proc))
 		return "a PGPROC does not have the expected size, or its pid in the expected place";
@@ -95,7 +94,7 @@ struct server_proc *server_read_procs(const struct server *server, size_t *count
 	uint64_t first;
 
 	*count = 0;
-	total = server_fits(server, CHECK_PROCS) ? locate_array(server, &first) : 0;
+	total = server_fits(server, CHECK_PROCS) ? procs_locate(server, &first) : 0;
 	procs = total ? calloc(total, sizeof(*procs)) : NULL;
 	if (!procs)
 		return NULL;

@@ -83,6 +83,9 @@ typedef int witness_fn(const struct server *server, const struct remote *process
 /* False if children were able to tell and none agreed. */
 bool checks_ask_children(const struct server *server, witness_fn *witness, uint64_t variable);
 
+/* procs.c. The number of PGPROCs, or 0. They move when the postmaster makes new shared memory. */
+uint32_t procs_locate(const struct server *server, uint64_t *first);
+
 /* objects.c. The buffer descriptor that holds an address, or 0. */
 uint64_t descriptor_around(const struct server *server, uint64_t address);
 
