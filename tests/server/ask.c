@@ -11,6 +11,8 @@
 
 #include "base/util.h"
 #include "pgstall/server/procs.h"
+#include "pgstall/server/status.h"
+#include "pgstall/server/wait_events.h"
 
 static void print_library(const struct library *library, void *context)
 {
@@ -33,9 +35,26 @@ static void print_procs(const struct server *server)
 	free(procs);
 }
 
+static void print_status(const struct server *server, pid_t pid)
+{
+	char text[1][STATEMENT_BYTES];
+	struct backend_status status;
+	struct status_slot slot;
+	const struct status_slot *found = &slot;
+
+	if (!server_read_status(server, pid, &slot, &status))
+		return;
+	server_read_statuses(server, &found, &status, text, 1);
+	printf("type=%s\tclient=%s\tstate=%s\tapplication=%s\ttext=%s\t", slot.backend_type,
+	       slot.client, session_state_names[status.state], status.application, text[0]);
+	printf("xid=%u\txmin=%u\tbegan=%" PRIu64 "\tproc=%" PRIu64 "\tleader=%" PRIu64, status.xid,
+	       status.xmin, status.transaction_start_ns / 1000, slot.proc, status.leader);
+}
+
 /* False if the verb is not one of these. */
 static bool answer_about_backend(struct server *server, const char *verb, const uint64_t *numbers)
 {
+	struct wait_event_name event;
 	struct backend_identity who;
 	struct lwlock_state lock;
 	struct lock_tag tag;
@@ -45,6 +64,11 @@ static bool answer_about_backend(struct server *server, const char *verb, const 
 		if (server_read_identity(server, numbers[0], &who))
 			printf("%" PRId64 "\t%u\t%u\t%s", (int64_t)who.query_id, who.database,
 			       who.user, who.backend_type);
+	} else if (!strcmp(verb, "status")) {
+		print_status(server, numbers[0]);
+	} else if (!strcmp(verb, "event")) {
+		server_wait_event(server, numbers[0], &event);
+		printf("%s\t%s", event.type, event.name);
 	} else if (!strcmp(verb, "page")) {
 		if (server_read_page(server, numbers[0], &page))
 			printf("%u\t%u\t%u\t%u\t%u", page.tablespace, page.database,

@@ -293,3 +293,69 @@ def test_libraries(cluster, model, oracle):
     assert result == "0" and len(libraries) == len(lines) and model.exe not in libraries
     assert inode == file.stat().st_ino and peek(oracle.pid, start, "I") == 0x464c457f
     assert 0 < oracle.facts["library_string"] - start < file.stat().st_size
+
+
+def test_every_wait_event_has_the_name_that_the_server_gives_it(cluster, model, oracle):
+    counts = {1: oracle.facts["first_user_tranche"], 3: 20, 7: 1, **dict.fromkeys(
+        (4, 5, 6, 8, 9, 10), 150)}
+    named = set()
+    for wait_class, count in counts.items():
+        for event, theirs in oracle.session.query(
+                f"SELECT n, oracle_name_wait(n) FROM generate_series({wait_class << 24},"
+                f" {(wait_class << 24) + count - 1}) n"):
+            kind, name = theirs.split(":", 1)
+            number = int(event) & 0xffffff
+            ours = model.ask("event", event)
+            if name in ("unknown wait event", "???"):
+                assert ours == [kind, f"event {number}"]
+            elif name in ("(null)", "unknown"):  # the number of an LWLock that has been removed
+                assert ours == [kind, f"tranche {number}"]
+            else:
+                assert ours == [kind, name]
+                named.add((kind, name.lower()))
+    assert len(named) > 200
+    if cluster.build.major >= 17:
+        listed = oracle.session.query("SELECT type, lower(name) FROM pg_wait_events")
+        assert {(kind, name) for kind, name in listed} <= named
+
+
+def test_wait_events_of_extensions_and_numbers_without_a_name(model, oracle):
+    event = oracle.call("new_event('OracleNap')")
+    assert model.ask("event", event) == ["Extension", oracle.wait_event(event)]
+    tranche = oracle.call("new_tranche('oracle waits')")
+    assert model.ask("event", 1 << 24 | tranche) == ["LWLock", "oracle waits"]
+    assert model.ask("event", 200 << 24 | 7) == ["class 200", "event 7"]
+    assert model.ask("event", 0) == ["(none)", "(none)"]
+
+
+def status_of(model, pid):
+    return dict(field.split("=", 1) for field in model.ask("status", pid))
+
+
+def test_a_status_is_the_row_of_pg_stat_activity(cluster, model, oracle):
+    with cluster.session() as session:
+        for sql in ("SET application_name = 'first'", "BEGIN ISOLATION LEVEL REPEATABLE READ",
+                    "SELECT 1", "SELECT txid_current()", "SET application_name = ''", "COMMIT"):
+            session.query(sql)
+            [theirs] = oracle.session.query(
+                "SELECT backend_type, state, application_name, query,"
+                " coalesce(backend_xid, '0'), coalesce(backend_xmin, '0'),"
+                " coalesce((extract(epoch FROM date_trunc('second', xact_start))::bigint"
+                " * 1000000 + extract(microseconds FROM xact_start)::bigint % 1000000), 0), 'local'"
+                f" FROM pg_stat_activity WHERE pid = {session.pid}")
+            ours = status_of(model, session.pid)
+            assert [ours[key] for key in ("type", "state", "application", "text", "xid", "xmin",
+                                          "began", "client")] == list(theirs)
+
+
+def test_a_parallel_worker_has_its_leader(cluster, model, oracle):
+    force = "debug_parallel_query" if cluster.build.major >= 16 else "force_parallel_mode"
+    workers = "SELECT pid FROM pg_stat_activity WHERE leader_pid <> pid AND wait_event = 'PgSleep'"
+    with cluster.session() as session:
+        session.send(f"SET {force} = on; SELECT pg_sleep(60)")
+        wait_until(lambda: oracle.session.query(workers), "a worker to sleep")
+        worker = status_of(model, oracle.session.value(workers))
+        leader = status_of(model, session.pid)
+        oracle.session.query(f"SELECT pg_cancel_backend({session.pid})")
+    assert (worker["type"], worker["leader"]) == ("parallel worker", leader["proc"])
+    assert (leader["state"], leader["leader"]) == ("active", "0")

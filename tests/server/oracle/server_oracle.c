@@ -5,6 +5,7 @@
 #include "access/relation.h"
 #include "access/slru.h"
 #include "access/xlog.h"
+#include "catalog/pg_control.h"
 #include "executor/instrument.h"
 #include "fmgr.h"
 #include "lib/stringinfo.h"
@@ -21,6 +22,9 @@
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
+#if PG_VERSION_NUM >= 140000
+#include "utils/wait_event.h"
+#endif
 
 #include "../../extension/versions.h"
 
@@ -49,6 +53,18 @@ SAME_FIELD(pg_backend_entry, pid, PgBackendStatus, st_procpid);
 SAME_FIELD(pg_backend_entry, type, PgBackendStatus, st_backendType);
 SAME_FIELD(pg_backend_entry, database, PgBackendStatus, st_databaseid);
 SAME_FIELD(pg_backend_entry, user, PgBackendStatus, st_userid);
+SAME_FIELD(pg_backend_entry, transaction_start, PgBackendStatus, st_xact_start_timestamp);
+SAME_FIELD(pg_backend_entry, statement_start, PgBackendStatus, st_activity_start_timestamp);
+SAME_FIELD(pg_backend_entry, state_start, PgBackendStatus, st_state_start_timestamp);
+SAME_FIELD(pg_backend_entry, client, PgBackendStatus, st_clientaddr);
+SAME_FIELD(pg_backend_entry, state, PgBackendStatus, st_state);
+SAME_FIELD(pg_backend_entry, application, PgBackendStatus, st_appname);
+SAME_FIELD(pg_backend_entry, text, PgBackendStatus, st_activity_raw);
+_Static_assert(STATE_RUNNING == STATE_IDLE + 1 && STATE_IDLEINTRANSACTION == STATE_IDLE + 2 &&
+		       STATE_FASTPATH == STATE_IDLE + 3 &&
+		       STATE_IDLEINTRANSACTION_ABORTED == STATE_IDLE + 4,
+	       "states");
+_Static_assert(PG_PROC_IN_VACUUM == PROC_IN_VACUUM, "flags");
 SAME_FIELD(pg_buffer_descriptor, fork, BufferDesc, tag.forkNum);
 SAME_FIELD(pg_buffer_descriptor, block, BufferDesc, tag.blockNum);
 SAME_FIELD(pg_buffer_descriptor, id, BufferDesc, buf_id);
@@ -148,12 +164,17 @@ _Static_assert(!offsetof(SlruSharedData, num_slots) &&
 #define BUFFER_IO_EVENT (WAIT_EVENT_BUFFER_IO - PG_WAIT_IPC)
 #define QUERY_ID offsetof(PgBackendStatus, st_query_id)
 #define SUBXACT_OVERFLOWED offsetof(PGPROC, subxidStatus.overflowed)
+#define PROC_OFFSET(member) offsetof(PGPROC, member)
+_Static_assert(PROC_OFFSET(xmin) == PROC_OFFSET(xid) + 4, "xmin");
 #else
 #define WAIT_EVENT_POINTER NULL
 #define BUFFER_IO_EVENT 0
 #define QUERY_ID 0
 #define SUBXACT_OVERFLOWED 0
-_Static_assert(PG_XACT_OVERFLOWED == offsetof(PGXACT, overflowed), "PGXACT");
+#define PROC_OFFSET(member) 0
+SAME_FIELD(pg_xact, xmin, PGXACT, xmin);
+SAME_FIELD(pg_xact, flags, PGXACT, vacuumFlags);
+SAME_FIELD(pg_xact, overflowed, PGXACT, overflowed);
 #endif
 
 #define ROW_LOCKS 5
@@ -227,6 +248,11 @@ Datum oracle_pairs(PG_FUNCTION_ARGS)
 	PAIR(proc.fast_path_bits, offsetof(PGPROC, fpLockBits));
 	PAIR(proc.local_xid, LOCAL_XID);
 	PAIR(proc.subxact_overflowed, SUBXACT_OVERFLOWED);
+	PAIR(proc.xid, PROC_OFFSET(xid));
+	PAIR(proc.flags, PROC_OFFSET(statusFlags));
+	PAIR(proc.group_leader, offsetof(PGPROC, lockGroupLeader));
+	PAIR(entry_idle, STATE_IDLE);
+	PAIR(checkpoint_time, offsetof(ControlFileData, checkPointCopy.time));
 	PAIR(proc_count, offsetof(PROC_HDR, allProcCount));
 	PAIR(entry_size, sizeof(PgBackendStatus));
 	PAIR(entry_query_id, QUERY_ID);
@@ -295,6 +321,26 @@ Datum oracle_report_wait(PG_FUNCTION_ARGS)
 {
 	pgstat_report_wait_start(PG_GETARG_INT32(0));
 	PG_RETURN_INT32(MyProcPid);
+}
+
+/* "type:name" as pg_stat_activity gets them. */
+PG_FUNCTION_INFO_V1(oracle_name_wait);
+Datum oracle_name_wait(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(
+		cstring_to_text(psprintf("%s:%s", pgstat_get_wait_event_type(PG_GETARG_INT32(0)),
+					 pgstat_get_wait_event(PG_GETARG_INT32(0)))));
+}
+
+/* Before 17 extensions share one event. */
+PG_FUNCTION_INFO_V1(oracle_new_event);
+Datum oracle_new_event(PG_FUNCTION_ARGS)
+{
+#if PG_VERSION_NUM >= 170000
+	PG_RETURN_INT32(WaitEventExtensionNew(text_to_cstring(PG_GETARG_TEXT_PP(0))));
+#else
+	PG_RETURN_INT32(PG_WAIT_EXTENSION);
+#endif
 }
 
 /* Until 19 this registers it in one process only, and nowhere if the name is empty. */

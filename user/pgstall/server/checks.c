@@ -26,6 +26,7 @@ static const struct check_result backends[CHECK_COUNT] = {
 	[CHECK_BUFFERS] = { "buffer descriptors", "pages", "" },
 	[CHECK_PINNED_BUFFERS] = { "list of pinned buffers", "holders of content locks", "" },
 	[CHECK_PROCS] = { "process array", "lists of waiters", "" },
+	[CHECK_WAIT_EVENT_NAMES] = { "wait event names", "names of wait events", "" },
 };
 
 void checks_init(struct server *server)

@@ -26,6 +26,8 @@ struct proc_layout {
 	uint16_t local_xid;		       /* lxid */
 	uint16_t fast_path_bits;	       /* fpLockBits: 64 bits, but from 18 a pointer */
 	uint16_t subxact_overflowed;	       /* a bool; 0 in 13, which has it in PGXACT */
+	uint16_t xid, flags;   /* xid, then xmin; statusFlags. Both are 0 in 13, likewise. */
+	uint16_t group_leader; /* lockGroupLeader */
 };
 
 /* Numbers of wait events within the class IPC. 13 has an LWLock in place of BufferIo. */
@@ -44,6 +46,8 @@ struct layout {
 	struct proc_layout proc;
 	uint16_t proc_count;		     /* allProcCount, in PROC_HDR */
 	uint16_t entry_size, entry_query_id; /* of PgBackendStatus; 13 has no query id */
+	uint16_t entry_idle;		     /* STATE_IDLE */
+	uint16_t checkpoint_time;	     /* checkPointCopy.time, in ControlFileData */
 	uint16_t content_lock;		     /* in BufferDesc: an LWLock, or the buffer's state */
 	struct ipc_events ipc;
 	uint16_t spin_delay_event; /* its number in the class Timeout; there is none before 16 */
@@ -63,7 +67,8 @@ const struct layout *layout_of(int major);
 #define PG_NORMAL_PROCESSING 2
 #define PG_LW_SHARED 1
 #define PG_LAST_FORK 3
-#define PG_XACT_OVERFLOWED 9	     /* in 13's PGXACT */
+#define PG_XACT_OVERFLOWED 9 /* in 13's PGXACT */
+#define PG_PROC_IN_VACUUM 0x02
 #define PG_BUFFER_DESCRIPTOR_SIZE 64 /* BufferDescPadded */
 #define PG_WORKER_TYPE_OFFSET 96     /* bgw_type in BackgroundWorker */
 
@@ -152,8 +157,18 @@ struct pg_buffer_usage {
 struct pg_backend_entry {
 	int32_t changes, pid;
 	uint32_t type;
-	int64_t started[4];
+	int64_t process_start, transaction_start, statement_start, state_start;
 	uint32_t database, user;
+	uint8_t client[136]; /* a SockAddr */
+	uint64_t host_name_and_encryption[5];
+	uint32_t state;
+	uint64_t application, text;
+};
+
+/* The start of 13's PGXACT. */
+struct pg_xact {
+	uint32_t xid, xmin;
+	uint8_t flags, overflowed;
 };
 
 /* The start of BufferDesc. The first five fields are its tag. */

@@ -2,6 +2,7 @@
 /* Reads the memory of a server process with process_vm_readv. */
 #include "pgstall/server/remote.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
@@ -12,19 +13,32 @@
 
 #define PAGE_BYTES 4096
 
-bool remote_read(const struct remote *remote, uint64_t address, void *to, size_t size)
+bool remote_gather(const struct remote *remote, const struct remote_piece *pieces, size_t count)
 {
+	struct iovec ours[1 + REMOTE_MOST_PIECES], theirs[1 + REMOTE_MOST_PIECES];
 	int32_t mark = 0;
-	const struct iovec ours[] = { { &mark, sizeof(mark) }, { to, size } };
-	const struct iovec theirs[] = { { (void *)remote->mark_address, sizeof(mark) },
-					{ (void *)address, size } };
-	ssize_t got = process_vm_readv(remote->pid, ours, 2, theirs, 2, 0);
+	size_t size = sizeof(mark);
+	ssize_t got;
 
-	if (got == (ssize_t)(sizeof(mark) + size) && mark == remote->mark)
+	assert(count <= REMOTE_MOST_PIECES);
+	ours[0] = (struct iovec){ &mark, size };
+	theirs[0] = (struct iovec){ (void *)remote->mark_address, size };
+	for (size_t i = 0; i < count; i++) {
+		ours[1 + i] = (struct iovec){ pieces[i].to, pieces[i].size };
+		theirs[1 + i] = (struct iovec){ (void *)pieces[i].address, pieces[i].size };
+		size += pieces[i].size;
+	}
+	got = process_vm_readv(remote->pid, ours, 1 + count, theirs, 1 + count, 0);
+	if (got == (ssize_t)size && mark == remote->mark)
 		return true;
 	if (got >= 0)
 		errno = mark == remote->mark ? EFAULT : ESRCH;
 	return false;
+}
+
+bool remote_read(const struct remote *remote, uint64_t address, void *to, size_t size)
+{
+	return remote_gather(remote, &(struct remote_piece){ address, to, size }, 1);
 }
 
 bool remote_is_alive(const struct remote *remote)

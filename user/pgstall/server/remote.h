@@ -29,6 +29,20 @@ bool remote_is_alive(const struct remote *remote);
 /* All of it or nothing. On failure errno is set, and `to` may have been overwritten. */
 bool remote_read(const struct remote *remote, uint64_t address, void *to, size_t size);
 
+struct remote_piece {
+	uint64_t address;
+	void *to;
+	size_t size;
+};
+
+#define REMOTE_PIECE(address, variable)                                                            \
+	((struct remote_piece){ address, &(variable), sizeof(variable) })
+
+#define REMOTE_MOST_PIECES 128
+
+/* Like remote_read() for each piece, but with one system call. */
+bool remote_gather(const struct remote *remote, const struct remote_piece *pieces, size_t count);
+
 /* 0 if it cannot be read. */
 uint64_t remote_pointer(const struct remote *remote, uint64_t address);
 

@@ -32,6 +32,7 @@ static void find_variables(struct server *server, const struct statics *statics)
 		.start_time = server_symbol(server, "PgStartTime"),
 		.own_pid = server_symbol(server, "MyProcPid"),
 		.own_proc = server_symbol(server, "MyProc"),
+		.own_xact = server_symbol(server, "MyPgXact"),
 		.worker_entry = server_symbol(server, "MyBgworkerEntry"),
 	};
 	server->variables.tranches = (struct tranche_roots){
@@ -188,6 +189,8 @@ struct server *server_open(const struct cluster *cluster, struct error *error)
 	if (!server->current)
 		goto no_memory;
 	checks_probe_facts(server, &statics);
+	checks_record(server, CHECK_WAIT_EVENT_NAMES, wait_events_open(server));
+	statuses_open(server);
 	server_refresh(server);
 	return server;
 
@@ -203,6 +206,7 @@ void server_close(struct server *server)
 		return;
 	generation_close(server->current);
 	generation_close(server->previous);
+	wait_events_close(server);
 	free(server);
 }
 

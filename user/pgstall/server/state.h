@@ -17,6 +17,7 @@ struct variables {
 	uint64_t shmem_lock, guard_segment, proc_global, main_lwlocks, named_tranches;
 	uint64_t buffer_usage, next_transaction, buffer_table;
 	uint64_t database, backend_type, processing_mode, own_pid, own_proc, worker_entry;
+	uint64_t own_xact;
 	uint64_t start_time;
 	struct tranche_roots tranches;
 };
@@ -50,11 +51,13 @@ struct server {
 	struct server_facts facts;
 	struct check_result checks[CHECK_COUNT];
 	char lock_types[MAX_LOCK_TYPES][sizeof(((struct lock_tag *)0)->type)];
+	size_t statement_bytes; /* that are read of a statement's text */
 
 	/* For the thread that names things. */
 	struct generation *current, *previous;
 	uint64_t crash_restarts;
 	struct dynamic_cache dynamic;
+	struct wait_event_map *wait_events;
 	struct constant constants[CONSTANT_SLOTS];
 };
 
@@ -89,9 +92,14 @@ uint32_t procs_locate(const struct server *server, uint64_t *first);
 /* objects.c. The buffer descriptor that holds an address, or 0. */
 uint64_t descriptor_around(const struct server *server, uint64_t address);
 
-/* identity.c, objects.c and procs.c. Each returns what does not fit, or NULL. */
+/* status.c and wait_events.c. */
+void statuses_open(struct server *server);
+void wait_events_close(struct server *server);
+
+/* identity.c, objects.c, procs.c and wait_events.c. Each returns what does not fit, or NULL. */
 const char *identity_open(struct server *server);
 const char *objects_open(struct server *server);
 const char *procs_open(const struct server *server);
+const char *wait_events_open(struct server *server);
 
 #endif
