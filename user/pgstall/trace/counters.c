@@ -6,52 +6,11 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <stdio.h>
-#include <sys/syscall.h>
+#include <string.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/util.h"
-#include "pgstall/trace/event.h"
-
-/* Cycles in which nothing executed, as Intel's generations and then other processors name them. */
-static const char *const stall_events[] = {
-	"CYCLE_ACTIVITY:STALLS_TOTAL",
-	"CYCLE_ACTIVITY:CYCLES_NO_EXECUTE",
-	"stalled-cycles-backend",
-	"DE_NO_DISPATCH_PER_SLOT:BACKEND_STALLS:c=1",
-};
-
-int event_open(struct perf_event_attr *attr, int cpu)
-{
-	attr->size = sizeof(*attr);
-	return (int)syscall(SYS_perf_event_open, attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-}
-
-static void fds_close(int *fds, int cpus)
-{
-	for (int cpu = 0; fds && cpu < cpus; cpu++)
-		if (fds[cpu] >= 0)
-			close(fds[cpu]);
-	free(fds);
-}
-
-/* NULL, with errno set, if it opens on no CPU. Reads on one where it does not are counted lost. */
-static int *fds_open(struct perf_event_attr *attr, int cpus)
-{
-	int *fds = xcalloc(cpus, sizeof(*fds)), opened = 0, first_errno = 0;
-
-	for (int cpu = 0; cpu < cpus; cpu++) {
-		fds[cpu] = event_open(attr, cpu);
-		opened += fds[cpu] >= 0;
-		if (fds[cpu] < 0 && !first_errno)
-			first_errno = errno;
-	}
-	if (opened)
-		return fds;
-	free(fds);
-	errno = first_errno;
-	return NULL;
-}
+#include "pgstall/trace/arch/stall_event.h"
 
 /* The kernel's own events accept exclude_kernel, and then either ignore it or count nothing. */
 static bool event_tells_modes(const struct perf_event_attr *attr)
@@ -63,30 +22,82 @@ static bool event_tells_modes(const struct perf_event_attr *attr)
 	return attr->type != PERF_TYPE_TRACEPOINT;
 }
 
-/* In user mode alone if it can, which leaves the probes' own work out. */
-static int counter_open(struct counters *counters, enum counter counter, const char *name,
-			struct conditions *conditions, struct error *error)
+/* Returns as cpu_event_open() does. User mode alone, if that can be had, leaves the probes out. */
+static int counter_open(struct counters *counters, enum counter counter, struct event_plan *plan,
+			struct counter_source *source)
+{
+	struct cpu_event *event = &counters->events[counter];
+	int refused;
+
+	source->user_only = false;
+	for_each_core_kind(kind, plan)
+	{
+		struct perf_event_attr *attr = &kind->attr;
+
+		attr->pinned = counters->pinned;
+		attr->exclude_guest = attr->exclude_host = 0;
+		attr->exclude_kernel = attr->exclude_hv =
+			!attr->exclude_user && event_tells_modes(attr);
+		source->user_only |= kind->has_event && attr->exclude_kernel;
+	}
+	refused = cpu_event_open(event, plan);
+	if (refused < 0 && source->user_only) {
+		for_each_core_kind(kind, plan) kind->attr.exclude_kernel = kind->attr.exclude_hv =
+			0;
+		source->user_only = false;
+		refused = cpu_event_open(event, plan);
+	}
+	counters->fds[counter] = event->fds;
+	return refused;
+}
+
+static int named_counter_open(struct counters *counters, enum counter counter, const char *name,
+			      struct conditions *conditions, struct error *error)
 {
 	struct counter_source *source = &conditions->counters[counter];
-	struct perf_event_attr attr;
+	struct event_plan plan;
+	bool parsed = false;
+	int refused;
 
-	if (event_parse(name, EVENT_SOURCES, &attr, error))
+	event_plan_init(&plan, EVENT_SOURCES);
+	for_each_core_kind(kind, &plan) parsed |= !event_plan_set(&plan, kind, name, error);
+	if (!parsed)
 		return -1;
-	attr.pinned = counters->pinned;
-	attr.exclude_guest = attr.exclude_host = 0;
-	attr.exclude_kernel = attr.exclude_hv = !attr.exclude_user && event_tells_modes(&attr);
-	counters->fds[counter] = fds_open(&attr, counters->cpus);
-	if (!counters->fds[counter] && attr.exclude_kernel) {
-		attr.exclude_kernel = attr.exclude_hv = 0;
-		counters->fds[counter] = fds_open(&attr, counters->cpus);
-	}
-	if (!counters->fds[counter])
+	refused = counter_open(counters, counter, &plan, source);
+	if (refused < 0)
 		return error_set(
 			error, "this machine cannot count \"%s\" (%s); try task-clock or msr/tsc/",
 			name, strerror(errno));
 	snprintf(source->name, sizeof(source->name), "%s", name);
-	source->user_only = attr.exclude_kernel;
+	if (refused)
+		conditions_lack(conditions, "counts on some CPUs",
+				"their kind of core does not have every event that was named");
 	return 0;
+}
+
+/* A count that fails on one kind of core would cost the waits there their other counts too. */
+static void stall_counter_open(struct counters *counters, struct counter_source *source)
+{
+	struct processor processor = processor_identify();
+	const char *name = NULL;
+	struct event_plan plan;
+	struct error ignored;
+
+	event_plan_init(&plan, EVENT_SOURCES);
+	for_each_core_kind(kind, &plan)
+	{
+		name = stall_event_name(&processor, kind->pmu);
+		if (!name || event_plan_set(&plan, kind, name, &ignored))
+			return;
+	}
+	if (!counter_open(counters, COUNTER_STALLED, &plan, source)) {
+		snprintf(source->name, sizeof(source->name), "%s",
+			 plan.kind_count > 1 ? "one for each kind of core" : name);
+		return;
+	}
+	cpu_event_close(&counters->events[COUNTER_STALLED]);
+	counters->fds[COUNTER_STALLED] = NULL;
+	*source = (struct counter_source){ 0 };
 }
 
 /* Some stable releases of Linux 6.12 offer bpf_perf_event_read_value() to no program. */
@@ -115,34 +126,39 @@ static bool kernel_reads_counter_times(void)
 	return program >= 0;
 }
 
-static bool host_has_pmu(int cpus)
+static bool host_has_pmu(void)
 {
-	struct perf_event_attr attr = { .type = PERF_TYPE_HARDWARE,
-					.config = PERF_COUNT_HW_CPU_CYCLES };
-	int *fds = fds_open(&attr, cpus);
-	bool found = fds;
+	struct event_plan plan;
+	struct cpu_event event;
+	struct error ignored;
+	bool found;
 
-	fds_close(fds, cpus);
+	event_plan_init(&plan, EVENT_SOURCES);
+	for_each_core_kind(kind, &plan)
+	{
+		event_plan_set(&plan, kind, "cycles", &ignored);
+		kind->attr.disabled = true;
+	}
+	found = cpu_event_open(&event, &plan) >= 0;
+	cpu_event_close(&event);
 	return found;
 }
 
 int counters_open(struct counters *counters, const char *const names[COUNTER_COUNT],
 		  struct conditions *conditions, struct error *error)
 {
+	bool pmu = host_has_pmu();
 	struct error ignored;
-	bool pmu;
 
 	*counters = (struct counters){ .cpus = MAX(libbpf_num_possible_cpus(), 1),
 				       .pinned = !kernel_reads_counter_times() };
 	for (int i = 0; i < COUNTER_COUNT; i++)
-		if (names[i] && counter_open(counters, i, names[i], conditions, error))
+		if (names[i] && named_counter_open(counters, i, names[i], conditions, error))
 			return -1;
-	pmu = host_has_pmu(counters->cpus);
 	if (pmu && !counters->fds[COUNTER_CYCLES])
-		counter_open(counters, COUNTER_CYCLES, "cycles", conditions, &ignored);
-	for (size_t i = 0; pmu && i < ARRAY_SIZE(stall_events) && !counters->fds[COUNTER_STALLED];
-	     i++)
-		counter_open(counters, COUNTER_STALLED, stall_events[i], conditions, &ignored);
+		named_counter_open(counters, COUNTER_CYCLES, "cycles", conditions, &ignored);
+	if (pmu && !counters->fds[COUNTER_STALLED])
+		stall_counter_open(counters, &conditions->counters[COUNTER_STALLED]);
 	if (!counters->fds[COUNTER_STALLED])
 		conditions_lack(
 			conditions, "stalled cycles",
@@ -151,9 +167,19 @@ int counters_open(struct counters *counters, const char *const names[COUNTER_COU
 	return 0;
 }
 
+void counters_revive(struct counters *counters, int map_fd)
+{
+	for (int i = 0; i < COUNTER_COUNT; i++) {
+		int cpu = cpu_event_revive(&counters->events[i]), index = i * counters->cpus + cpu;
+
+		if (cpu >= 0)
+			bpf_map_update_elem(map_fd, &index, &counters->fds[i][cpu], BPF_ANY);
+	}
+}
+
 void counters_close(struct counters *counters)
 {
 	for (int i = 0; i < COUNTER_COUNT; i++)
-		fds_close(counters->fds[i], counters->cpus);
+		cpu_event_close(&counters->events[i]);
 	*counters = (struct counters){ 0 };
 }

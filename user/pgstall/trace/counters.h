@@ -3,15 +3,14 @@
 #ifndef TRACE_COUNTERS_H
 #define TRACE_COUNTERS_H
 
-#include <linux/perf_event.h>
-
-#include "base/error.h"
 #include "pgstall/model/snapshot.h"
+#include "pgstall/trace/cpu_event.h"
 
 struct counters {
 	int cpus;
 	bool pinned; /* kept on the PMU, since the probes could not tell if they were not */
-	int *fds[COUNTER_COUNT]; /* by CPU; NULL if not counted, -1 for a CPU that is offline */
+	struct cpu_event events[COUNTER_COUNT];
+	int *fds[COUNTER_COUNT]; /* those of each event; NULL if it is not counted */
 };
 
 /*
@@ -22,7 +21,7 @@ int counters_open(struct counters *counters, const char *const names[COUNTER_COU
 		  struct conditions *conditions, struct error *error);
 void counters_close(struct counters *counters);
 
-/* For every task on one CPU. Returns a descriptor, or -1 with errno set. */
-int event_open(struct perf_event_attr *attr, int cpu);
+/* Replaces, in the probes' map too, the counters of a CPU that has been offline. Call it often. */
+void counters_revive(struct counters *counters, int map_fd);
 
 #endif
