@@ -2,10 +2,12 @@
 /* Finds the file that is mapped at an address, and the function at that place in it. */
 #include "pgstall/server/symbols/symbols.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -15,25 +17,28 @@
 #include "pgstall/server/symbols/debug_file.h"
 
 #define MAX_FILES 192 /* each keeps a descriptor; a server with PostGIS maps about 130 */
+#define VDSO "[vdso]"
 #define MAX_INHERITED 256
 #define MAX_PRIVATE 4096 /* the oldest makes room */
 
 struct symbol_file {
 	struct mapped_file elf;
-	char *path; /* raw */
+	const struct image *image; /* elf.image, or the cluster's for the executable */
+	char *path;		   /* raw */
 	struct function_table functions;
 };
 
 struct code_span {
 	uint64_t start, end, offset;
 	pid_t pid;
-	struct symbol_file *file; /* NULL for the vDSO */
+	struct symbol_file *file;
 };
 
 struct symbols {
+	const struct cluster *cluster;
 	const struct server *server;
 	int root; /* the postmaster's */
-	struct symbol_file files[MAX_FILES];
+	struct symbol_file files[MAX_FILES], vdso;
 	struct code_span inherited[MAX_INHERITED], private[MAX_PRIVATE];
 	size_t file_count, inherited_count, private_added;
 };
@@ -67,9 +72,30 @@ static bool span_make(struct symbols *symbols, pid_t pid, const struct procfs_ma
 {
 	if (!mapping->executable)
 		return false;
-	*span = (struct code_span){ mapping->start, mapping->end, mapping->offset, pid,
-				    mapping->inode ? file_of(symbols, pid, mapping) : NULL };
-	return span->file || mapping->vdso;
+	*span = (struct code_span){ mapping->start, mapping->end, mapping->offset, pid, NULL };
+	if (mapping->vdso)
+		span->file = &symbols->vdso;
+	else if (mapping->inode)
+		span->file = file_of(symbols, pid, mapping);
+	return span->file;
+}
+
+/* The kernel gives the server the same vDSO as it gives us. */
+static void vdso_init(struct symbol_file *file)
+{
+	const Elf64_Ehdr *own = (const void *)getauxval(AT_SYSINFO_EHDR);
+
+	mapped_file_init(
+		&file->elf,
+		own ? vdso_file_create(own, own->e_shoff + own->e_shnum * sizeof(Elf64_Shdr)) : -1);
+	file->path = memcpy(xcalloc(sizeof(VDSO), 1), VDSO, sizeof(VDSO));
+}
+
+static void file_close(struct symbol_file *file)
+{
+	mapped_file_close(&file->elf);
+	function_table_free(&file->functions);
+	free(file->path);
 }
 
 struct symbols *symbols_open(const struct cluster *cluster, const struct server *server)
@@ -78,7 +104,9 @@ struct symbols *symbols_open(const struct cluster *cluster, const struct server 
 	struct procfs_mapping mapping;
 	struct procfs_maps maps;
 
+	symbols->cluster = cluster;
 	symbols->server = server;
+	vdso_init(&symbols->vdso);
 	symbols->root = procfs_open(cluster->pid, "root", O_PATH | O_DIRECTORY);
 	if (!procfs_maps_open(cluster->pid, &maps))
 		return symbols;
@@ -94,13 +122,9 @@ void symbols_close(struct symbols *symbols)
 {
 	if (!symbols)
 		return;
-	for (size_t i = 0; i < symbols->file_count; i++) {
-		struct symbol_file *file = &symbols->files[i];
-
-		mapped_file_close(&file->elf);
-		function_table_free(&file->functions);
-		free(file->path);
-	}
+	for (size_t i = 0; i < symbols->file_count; i++)
+		file_close(&symbols->files[i]);
+	file_close(&symbols->vdso);
 	if (symbols->root >= 0)
 		close(symbols->root);
 	free(symbols);
@@ -139,7 +163,14 @@ static const struct code_span *span_find(struct symbols *symbols, pid_t pid, uin
 	for (size_t i = 0; i < MAX_PRIVATE && i < symbols->private_added; i++)
 		if (symbols->private[i].pid == pid && span_covers(&symbols->private[i], address))
 			return &symbols->private[i];
-	return span_learn(symbols, pid, address);
+	return NULL;
+}
+
+static bool file_is_executable(const struct symbols *symbols, const struct symbol_file *file)
+{
+	struct stat status;
+
+	return !fstat(symbols->cluster->exe_fd, &status) && mapped_file_is(&file->elf, &status);
 }
 
 static void file_load(const struct symbols *symbols, struct symbol_file *file)
@@ -147,9 +178,16 @@ static void file_load(const struct symbols *symbols, struct symbol_file *file)
 	int our_root;
 	Elf *elf;
 
-	if (!mapped_file_load(&file->elf))
+	/* A second image of the executable would take megabytes. */
+	if (file_is_executable(symbols, file)) {
+		file->image = symbols->cluster->image;
+		mapped_file_close(&file->elf);
+	} else {
+		file->image = mapped_file_load(&file->elf);
+	}
+	if (!file->image || file == &symbols->vdso)
 		return;
-	elf = image_elf(file->elf.image);
+	elf = image_elf(file->image);
 	function_table_load(&file->functions, elf);
 	if (file->functions.complete ||
 	    debug_file_load(&file->functions, elf, file->path, symbols->root))
@@ -177,38 +215,66 @@ static bool link_address(const struct image *image, uint64_t offset, uint64_t *a
 	return false;
 }
 
-static void name_in_file(const struct symbol_file *file, uint64_t offset,
-			 char name[FRAME_NAME_SIZE])
+void symbols_load_executable(struct symbols *symbols)
 {
-	const char *slash = strrchr(file->path, '/'), *symbol = NULL;
-	struct symbol function = { .address = offset };
-	uint64_t address;
+	for (size_t i = 0; i < symbols->file_count; i++)
+		if (symbols->files[i].elf.fd >= 0 &&
+		    file_is_executable(symbols, &symbols->files[i]))
+			file_load(symbols, &symbols->files[i]);
+}
 
-	if (link_address(file->elf.image, offset, &address)) {
-		function.address = address;
-		image_function_at(file->elf.image, address, &function);
-		symbol = function_table_find(&file->functions, address, function.address);
-	}
-	if (symbol)
-		snprintf(name, FRAME_NAME_SIZE, "%.*s", FRAME_NAME_SIZE - 1, symbol);
-	else
-		snprintf(name, FRAME_NAME_SIZE, "%.100s+0x%" PRIx64, slash ? slash + 1 : file->path,
+bool symbols_locate(struct symbols *symbols, pid_t pid, uint64_t address, bool may_read_maps,
+		    struct code_place *place)
+{
+	const struct code_span *span = span_find(symbols, pid, address);
+	const char *slash;
+
+	if (!span && may_read_maps)
+		span = span_learn(symbols, pid, address);
+	if (!span)
+		return false;
+	if (span->file->elf.fd >= 0)
+		file_load(symbols, span->file);
+	slash = strrchr(span->file->path, '/');
+	*place = (struct code_place){ .file = span->file,
+				      .file_name = slash ? slash + 1 : span->file->path,
+				      .address = address - span->start + span->offset };
+	if (link_address(span->file->image, place->address, &place->address))
+		place->image = span->file->image;
+	return true;
+}
+
+void code_place_name(const struct code_place *place, char name[FRAME_NAME_SIZE])
+{
+	const struct function_table *functions = &place->file->functions;
+	struct symbol function = { .address = place->address };
+	const char *symbol = NULL;
+
+	/* Most symbols have a size, which spares reading the function's start from the file. */
+	if (!strcmp(place->file->path, VDSO))
+		symbol = VDSO;
+	else if (place->image)
+		symbol = function_table_find(functions, place->address, place->address);
+	if (!symbol && place->image && image_function_at(place->image, place->address, &function))
+		symbol = function_table_find(functions, place->address, function.address);
+	if (symbol) {
+		text_clean(name, FRAME_NAME_SIZE, symbol, FRAME_NAME_SIZE - 1);
+	} else {
+		snprintf(name, FRAME_NAME_SIZE, "%.100s+0x%" PRIx64, place->file_name,
 			 function.address);
+		text_clean(name, FRAME_NAME_SIZE, name, FRAME_NAME_SIZE);
+	}
+	/* It separates the frames of a folded stack. */
+	for (char *separator; (separator = strchr(name, ';'));)
+		*separator = '?';
 }
 
 void symbols_name(struct symbols *symbols, pid_t pid, uint64_t address, char name[FRAME_NAME_SIZE])
 {
-	const struct code_span *span = span_find(symbols, pid, address);
+	struct code_place place;
 
-	if (!span || !span->file) {
-		snprintf(name, FRAME_NAME_SIZE, "%s", span ? "[vdso]" : "[unknown]");
-		return;
-	}
-	if (span->file->elf.fd >= 0)
-		file_load(symbols, span->file);
-	name_in_file(span->file, address - span->start + span->offset, name);
-	text_clean(name, FRAME_NAME_SIZE, name, FRAME_NAME_SIZE);
-	/* It separates the frames of a folded stack. */
-	for (char *separator; (separator = strchr(name, ';'));)
-		*separator = '?';
+	if (symbols_locate(symbols, pid, address, true, &place))
+		code_place_name(&place, name);
+	else
+		snprintf(name, FRAME_NAME_SIZE, UNKNOWN_CODE);
 }
