@@ -3,11 +3,17 @@
 #ifndef BPF_TRACE_HOT_PROBES_H
 #define BPF_TRACE_HOT_PROBES_H
 
+#include "bpf/shared/hot.h"
 #include "bpf/trace/meter.h"
 #include "bpf/trace/identity.h"
 
-HASH_MAP(hot_calls, struct hot_key, struct hot_row,
-	 EPOCHS *(HOT_ROWS + 2 * (IDENTITY_ROWS + FOLDED_ROWS)));
+const volatile struct hot_settings hot_settings;
+
+/* User space sizes this by hot_settings.rows. */
+HASH_MAP(hot_calls, struct hot_key, struct hot_row, 1);
+
+/* The backends that have the probes, from before they are attached until after they are gone. */
+__u32 window_probed[WINDOW_BACKENDS];
 
 #define NOT_COUNTED (~0ULL)
 #define TABLE_TAIL_SIZE 87
@@ -71,7 +77,7 @@ static __always_inline bool table_read(struct hot_key *key, __u64 table)
 	       bpf_probe_read_user_str(key->name, sizeof(key->name), (const void *)tail.name) > 0;
 }
 
-/* Called at the return, by when the probed function has faulted in every page that this reads. */
+/* At the entry, this fails for a page of shared memory that the backend is about to fault in. */
 static __always_inline bool hot_key_complete(struct hot_key *key)
 {
 	__u64 address = key->address;
@@ -97,6 +103,52 @@ static __always_inline __u64 hot_stack(const struct point_setting *point,
 	if (rule->base == USER_REG_SP && rule->index == ONCPU_REG_NONE && !rule->flags)
 		return stack + rule->displacement + rule->offset;
 	return rule_apply(rule, regs, NULL);
+}
+
+static __always_inline struct hot_row *hot_row_get(struct hot_key *key)
+{
+	struct hot_row *row = bpf_map_lookup_elem(&hot_calls, key);
+	__u64 epoch = key->epoch;
+	__u32 used, room = hot_settings.rows;
+
+	barrier_var(epoch);
+	if (row || epoch >= EPOCHS + WINDOW_BACKENDS)
+		return row;
+	used = control.hot_rows[epoch];
+	/* Buffers are many, and must not crowd out other locks. */
+	if (key->function == HOT_ACQUIRE &&
+	    used >= (key->tranche == settings.buffer_tranche ? room - room / 4 : room)) {
+		key->address = 0;
+		key->acquire.page = (struct buffer_tag){};
+		key->folded = true;
+		if (used >= room + IDENTITY_ROWS && !bpf_map_lookup_elem(&hot_calls, key))
+			key->acquire.identity = (struct identity){};
+		row = bpf_map_lookup_elem(&hot_calls, key);
+		if (row)
+			return row;
+	}
+	atomic_add(control.hot_rows[epoch], 1);
+	return row_get(&hot_calls, key);
+}
+
+/* Counts a call in its row, which it returns. `key` has its epoch, and is changed. */
+static __always_inline struct hot_row *hot_count(const struct task_state *state,
+						 struct hot_key *key)
+{
+	struct hot_row *row;
+
+	if (!hot_key_complete(key)) {
+		lose(LOST_MEMORY_READS);
+		return NULL;
+	}
+	row = hot_row_get(key);
+	if (!row) {
+		lose(LOST_HOT_TABLE);
+		return NULL;
+	}
+	atomic_add(row->calls, 1);
+	row->pid = state->pid;
+	return row;
 }
 
 SEC("uprobe")
@@ -127,37 +179,16 @@ int BPF_KPROBE(hot_entry, __u64 argument)
 	frame->key.function = point->function;
 	if (point->function == HOT_ACQUIRE)
 		waiter_identity_read(state, &frame->key.acquire.identity, ctx, point);
+	if (!hot_settings.timed) {
+		frame->key.epoch = epoch;
+		hot_count(state, &frame->key);
+		return probe_leave(state);
+	}
 	frame->stack = stack;
 	frame->blocked = false;
 	state->hot_depth++;
 	mark_take(state, &frame->begin);
 	return probe_leave(state);
-}
-
-static __always_inline struct hot_row *hot_row_get(struct hot_key *key)
-{
-	struct hot_row *row = bpf_map_lookup_elem(&hot_calls, key);
-	__u64 epoch = key->epoch;
-	/* The backends of a window share the room of the two epochs that sampling does not use. */
-	__u32 scale = epoch < EPOCHS ? 1 : WINDOW_BACKENDS / EPOCHS, used;
-
-	barrier_var(epoch);
-	if (row || epoch >= EPOCHS + WINDOW_BACKENDS)
-		return row;
-	used = control.hot_rows[epoch] * scale;
-	if (key->function == HOT_ACQUIRE &&
-	    used >= (key->tranche == settings.buffer_tranche ? BUFFER_HOT_ROWS : HOT_ROWS)) {
-		key->address = 0;
-		key->acquire.page = (struct buffer_tag){};
-		key->folded = true;
-		if (used >= HOT_ROWS + IDENTITY_ROWS && !bpf_map_lookup_elem(&hot_calls, key))
-			key->acquire.identity = (struct identity){};
-		row = bpf_map_lookup_elem(&hot_calls, key);
-		if (row)
-			return row;
-	}
-	atomic_add(control.hot_rows[epoch], 1);
-	return row_get(&hot_calls, key);
 }
 
 /* Runs on a return instruction or, as a return probe, just after one. */
@@ -183,21 +214,13 @@ int hot_return(struct pt_regs *regs)
 	frame->key.epoch = hot_epoch(state);
 	if (frame->key.epoch == NOT_COUNTED)
 		return probe_leave(state);
-	if (!hot_key_complete(&frame->key)) {
-		lose(LOST_MEMORY_READS);
+	row = hot_count(state, &frame->key);
+	if (!row)
 		return probe_leave(state);
-	}
-	row = hot_row_get(&frame->key);
-	if (!row) {
-		lose(LOST_HOT_TABLE);
-		return probe_leave(state);
-	}
-	atomic_add(row->calls, 1);
 	atomic_add(row->cpu_ns, end.cpu_ns - frame->begin.cpu_ns);
 	if (frame->blocked)
 		atomic_add(row->blocked, 1);
 	counters_record(row->counters, &frame->begin, &end);
-	row->pid = state->pid;
 	return probe_leave(state);
 }
 

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
  * Calls of LWLockAcquire and hash_search_with_hash_value, from uprobes that are attached for short
- * windows or, with --hot exact, all the time.
+ * windows or, with --hot exact, all the time. The profile has the time that the calls take, so a
+ * window probes only their entries, at a third of the cost, unless it is to count an event in them.
  */
+#include <math.h>
+
+#include "bpf/shared/hot.h"
 #include "pgstall/trace/sources/hot/calls.h"
 #include "pgstall/trace/sources/hot/sampler.h"
 
@@ -16,13 +20,33 @@ static bool plan_hot(struct probes *probes, enum hot_function_id id, const char 
 		     const struct hot_function *function, const char *problem,
 		     struct conditions *conditions)
 {
-	if (!problem && !probes->return_probes && !function->return_count)
+	bool timed = probes->bpf->rodata->hot_settings.timed;
+	struct hot_function probed = *function;
+
+	if (!timed)
+		probed.return_count = 0;
+	else if (!problem && !probes->return_probes && !function->return_count)
 		problem = "its returns were not all found, and return probes are not safe here";
 	if (problem)
 		conditions_lack(conditions, what, problem);
 	else
-		probes_add_hot(probes, &probes->server, id, function);
+		probes_add_hot(probes, &probes->server, id, &probed);
 	return !problem;
+}
+
+/* Draining a map visits all of its buckets, so windows get no more than they need. */
+static void programs_plan(struct trace *trace, bool sampling)
+{
+	struct trace_bpf *bpf = trace->probes.bpf;
+	struct hot_settings *settings = &bpf->rodata->hot_settings;
+
+	settings->timed = !sampling || trace->counters.fds[COUNTER_EVENT];
+	settings->rows = sampling ? WINDOW_ROWS : HOT_ROWS;
+	bpf_map__set_max_entries(bpf->maps.hot_calls,
+				 (sampling ? WINDOW_BACKENDS : EPOCHS) *
+					 (settings->rows + IDENTITY_ROWS + FOLDED_ROWS));
+	bpf_program__set_autoload(bpf->progs.hot_return, settings->timed);
+	trace->probes.return_probes &= settings->timed;
 }
 
 static bool hot_probe(struct trace *trace, void *state)
@@ -35,6 +59,7 @@ static bool hot_probe(struct trace *trace, void *state)
 	if (conditions->hot == HOT_OFF)
 		return false;
 	hot->sampling = conditions->hot == HOT_SAMPLED;
+	programs_plan(trace, hot->sampling);
 	probes->bpf->rodata->settings.table_name_offset = probes->facts->table_name_offset;
 	probes->bpf->rodata->settings.table_shared_offset = probes->facts->table_shared_offset;
 	conditions->has_acquires = plan_hot(probes, HOT_ACQUIRE, "LWLock acquisitions",
@@ -61,10 +86,11 @@ static void hot_collect(struct trace *trace, void *state, const struct epoch *ep
 {
 	struct hot *hot = state;
 
-	if (trace->probes.control->hot_rows[epoch->number])
-		calls_collect(trace, epoch->number, 1, epoch->snapshot);
-	if (hot->sampling)
+	if (hot->sampling) {
 		sampler_collect(&hot->sampler, epoch->snapshot);
+	} else if (trace->probes.control->hot_rows[epoch->number]) {
+		calls_collect(trace, epoch->number, epoch->snapshot);
+	}
 	epoch->snapshot->lost[LOST_HOT_WINDOWS] += atomic_exchange(&hot->thread.failures, 0);
 }
 
@@ -103,6 +129,17 @@ static int hot_advance(struct trace *trace, void *state, struct error *error)
 	return 0;
 }
 
+/* A probe at the entry cannot tell whether the call will sleep, but every sleep is counted. */
+static void blocked_calls_infer(struct snapshot *snapshot)
+{
+	struct lock_row *row;
+
+	for_each_row(row, snapshot->locks)
+		row->acquires.blocked =
+			fmin(row->acquires.count,
+			     (double)(row->waits.count - row->waits.modes[MODE_UNTIL_FREE]));
+}
+
 static void hot_finish(struct trace *trace, void *state, bool last, struct snapshot *snapshot)
 {
 	struct hot *hot = state;
@@ -114,6 +151,8 @@ static void hot_finish(struct trace *trace, void *state, bool last, struct snaps
 		sampler_collect(&hot->sampler, snapshot);
 	if (hot->sampling)
 		sampler_finish(&hot->sampler, snapshot);
+	if (!trace->probes.bpf->rodata->hot_settings.timed)
+		blocked_calls_infer(snapshot);
 	snapshot->lost[LOST_HOT_WINDOWS] += calls_have_gaps(snapshot);
 }
 

@@ -12,13 +12,13 @@
 #include "pgstall/trace/sources/hot/calls.h"
 
 /* What sampling may cost, as a share of the server's CPU time, or of one CPU if that is more. */
-#define BUDGET 0.004
+#define BUDGET 0.002
 
 /* What it may spend ahead, so that a short trace has a few windows too. */
-#define MOST_CREDIT_NS (8.0 * NS_PER_MS)
+#define MOST_CREDIT_NS (5.0 * NS_PER_MS)
 
 /* Windows are as long as makes the probes cost each backend this much. */
-#define PROBE_COST_NS (1.5 * NS_PER_MS)
+#define PROBE_COST_NS (0.8 * NS_PER_MS)
 #define SHORTEST_TARGET_NS (2 * NS_PER_MS)
 #define LONGEST_TARGET_NS (50 * NS_PER_MS)
 #define GROWTH 4 /* from one window to the next, at most */
@@ -60,13 +60,16 @@ static void window_collect(struct sampler *sampler, struct window *window,
 			   struct snapshot *snapshot)
 {
 	double carried_ns = 0, probe_total = 0, cpu_total = 0, period_ns = sampler->unsampled_ns;
+	uint64_t own_start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	struct window_calls calls = window_calls_take(sampler->trace);
+	double scales[WINDOW_BACKENDS] = { 0 };
 	size_t ran = 0;
 
 	for (size_t i = 0; i < window->count; i++)
 		ran += sample_ran(&window->samples[i]) ? window->samples[i].draws : 0;
 	for (size_t i = 0; i < window->count; i++) {
 		const struct sample *sample = &window->samples[i];
-		double probe_ns = calls_probe_cost(sampler->trace, EPOCHS + i);
+		double probe_ns = calls.probe_ns[i];
 		double unprobed_ns = 0, weight = ran ? period_ns * sample->draws / (double)ran : 0;
 
 		probe_total += probe_ns;
@@ -84,10 +87,11 @@ static void window_collect(struct sampler *sampler, struct window *window,
 			cpu_total += (double)sample->during.cpu_ns;
 			sampler->unsampled_ns = carried_ns;
 		}
-		calls_collect(sampler->trace, EPOCHS + i,
-			      unprobed_ns > 0 ? weight / unprobed_ns : 0, snapshot);
+		scales[i] = unprobed_ns > 0 ? weight / unprobed_ns : 0;
 	}
-	sampler->credit_ns -= (double)window->own_cpu_ns + probe_total;
+	window_calls_add(&calls, scales, sampler->trace, snapshot);
+	sampler->credit_ns -= probe_total + (double)window->own_cpu_ns +
+			      (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - own_start);
 	if (cpu_total > 0)
 		sampler->target_cpu_ns = (uint64_t)fmin(
 			fmax(PROBE_COST_NS * cpu_total / (probe_total + 1),
@@ -125,7 +129,7 @@ void sampler_advance(struct sampler *sampler)
 {
 	const struct process_list *process_list = &sampler->trace->process_list;
 	struct window *window = &sampler->hot->window;
-	size_t draws = (size_t)fmin(ceil(sampler->busy_cpus), WINDOW_BACKENDS);
+	size_t draws = (size_t)fmin(ceil(sampler->busy_cpus / 2), WINDOW_BACKENDS);
 	uint64_t *weights;
 
 	if (sampler->hot->state != WINDOW_NONE || sampler->credit_ns <= 0 || sampler->paused)

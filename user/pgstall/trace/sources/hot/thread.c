@@ -116,9 +116,23 @@ static void generation_advance(struct hot_thread *hot)
 	__atomic_add_fetch(&hot->probes->control->hot_generation, 1, __ATOMIC_SEQ_CST);
 }
 
+/* Some of the closing is done by other threads, whose time only the process's clock has. */
+static void window_detach(struct hot_thread *hot, struct attachments *attachments)
+{
+	bool threaded = attachments->count > 1;
+	uint64_t start = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+
+	attachments_close(attachments);
+	if (threaded)
+		hot->window.own_cpu_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start;
+	for (size_t i = 0; i < WINDOW_BACKENDS; i++)
+		__atomic_store_n(&hot->probes->bpf->bss->window_probed[i], 0, __ATOMIC_RELAXED);
+}
+
 static void window_probe(struct hot_thread *hot, struct sampled_backend *backends)
 {
 	struct window *window = &hot->window;
+	volatile __u32 *probed = hot->probes->bpf->bss->window_probed;
 	struct attachments attachments = { 0 };
 
 	generation_advance(hot);
@@ -133,6 +147,7 @@ static void window_probe(struct hot_thread *hot, struct sampled_backend *backend
 			continue;
 		}
 		sample->before = effort_between(&backends[i].start, &unprobed);
+		probed[i] = sample->pid;
 		result = probes_attach_hot(&hot->probes->server, sample->pid, &attachments);
 		hot->failures += result && result != -ESRCH;
 		sample->measured = !result && backend_read(hot, i, backends[i].pidfd, true,
@@ -148,13 +163,13 @@ static void window_probe(struct hot_thread *hot, struct sampled_backend *backend
 		sample->measured &= __atomic_load_n(&hot->probes->control->armed, __ATOMIC_SEQ_CST);
 		sample->during = effort_between(&backends[i].opened, &backends[i].closed);
 	}
-	attachments_close(&attachments);
+	window_detach(hot, &attachments);
 	generation_advance(hot);
 }
 
 static void window_run(struct hot_thread *hot)
 {
-	uint64_t own_start = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+	uint64_t own_start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	struct sampled_backend backends[WINDOW_BACKENDS] = { 0 };
 	struct window *window = &hot->window;
 
@@ -168,7 +183,7 @@ static void window_run(struct hot_thread *hot)
 	for (size_t i = 0; i < window->count; i++)
 		if (backends[i].pidfd >= 0)
 			close(backends[i].pidfd);
-	window->own_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - own_start;
+	window->own_cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - own_start;
 	hot->state = WINDOW_DONE;
 }
 
