@@ -24,9 +24,18 @@ struct code_range {
 	__u64 start, size;
 };
 
+/* No compiler has made hash_search_with_hash_value as long as this. */
+#define LOOKUP_CODE_BYTES 4096
+
 struct profile_settings {
 	struct code_range hot_functions[HOT_HASH_SEARCH + 1]; /* by enum hot_function_id */
 	__u64 callers; /* every sample has its stack, and the chain of its frame pointers */
+
+	/*
+	 * Where hash_search_with_hash_value has its table, by the offset of the next instruction:
+	 * 1 + an index into the `regs` and then the `words` of struct sample_stack, or 0.
+	 */
+	__u8 table_places[LOOKUP_CODE_BYTES];
 };
 
 /* A sample is one record of the first kind, and one of the others for each lock that was held. */
@@ -43,6 +52,11 @@ struct sample_hold {
 };
 
 struct sample_stack {
+	/*
+	 * The table of an interrupted lookup, or one whose address is 0. It is read at once, since
+	 * a table or its backend may be gone before user space sees the sample.
+	 */
+	struct hot_key table;
 	__u64 regs[USER_REG_COUNT]; /* of user mode, in DWARF order */
 	__u64 words[SAMPLE_STACK_WORDS];
 	__u64 callers[SAMPLE_CALLERS]; /* the instruction pointer, then return addresses */

@@ -2,7 +2,7 @@
 # The tests build this against each server, through Build.build_extension().
 
 MODULE_big = known_waits
-OBJS = shared.o hold.o wait.o bulk.o odd_counts.o
+OBJS = shared.o hold.o wait.o bulk.o odd_counts.o timed.o
 PG_CFLAGS = -Wextra -Wno-unused-parameter
 
 PG_CONFIG ?= pg_config

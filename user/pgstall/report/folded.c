@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A report as folded stacks, which flame-graph tools read: "outer;inner;lock nanoseconds". */
+/* Waits, or time on a CPU, as the folded stacks that flame-graph tools read: "outer;inner ns". */
 #include <inttypes.h>
 
 #include "pgstall/model/labels.h"
@@ -32,4 +32,32 @@ void output_folded(FILE *out, const struct snapshot *snapshot)
 		write_frame(out, row->key.name);
 		fprintf(out, " %" PRIu64 "\n", row->waits.wait_ns + row->waits.open_ns);
 	}
+}
+
+/* Without --by caller, a stack is only the function under the name of its file. */
+static void write_functions(FILE *out, const struct snapshot *snapshot)
+{
+	const struct profile_row *row;
+
+	for_each_row(row, snapshot->profile) {
+		if (!row->own.samples)
+			continue;
+		write_frame(out, row->key.file);
+		fputs(row->key.file[0] ? ";" : "", out);
+		write_frame(out, row->key.function);
+		fprintf(out, " %.0f\n", row->own.usage.ns);
+	}
+}
+
+void output_folded_cpu(FILE *out, const struct snapshot *snapshot)
+{
+	const struct cpu_stack_row *row;
+
+	if (snapshot->conditions.by != BY_CALLER) {
+		write_functions(out, snapshot);
+		return;
+	}
+	for_each_row(row, snapshot->cpu_stacks)
+		fprintf(out, "%s %" PRIu64 "\n", snapshot_text(snapshot, row->key.stack) ?: OTHERS,
+			row->cpu_ns);
 }
