@@ -57,7 +57,26 @@ struct sched_info {
 	unsigned long long last_arrival, last_queued;
 };
 
+struct file {
+	struct inode *f_inode;
+};
+
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
+struct task_io_accounting {
+	__u64 syscr, syscw;
+};
+
 struct task_struct {
+	struct files_struct *files;
+	struct task_io_accounting ioac;
 	struct sched_info sched_info;
 	unsigned int __state;
 	int pid;

@@ -25,8 +25,22 @@
 #define FOLDED_ROWS 256
 #define TAG_ROWS 4096
 #define STACKS 8192 /* for the whole trace */
-#define BLAME_ROWS 16384
-#define FAULT_ROWS 4096
+#define BLAME_ROWS 4096
+#define CHARGE_ROWS 8192
+#define STATE_CHARGE_ROWS 1024
+#define HOLD_ROWS 2048
+#define FAULT_ROWS 1024
+
+/*
+ * So that no cache line is written by every CPU, each has rows of its own for the first locks and
+ * events that it meets in an epoch. Those are the busy ones; the rest go to rows that all share.
+ */
+#define CPU_WAIT_ROWS 24
+#define CPU_EVENT_ROWS 16
+#define SHARED_EVENT_ROWS 256
+#define CPU_OTHER_ROWS 64 /* what each CPU adds to the limits for tags, holders and holds */
+
+#define CACHE_LINE 64
 
 #define SITE_TEXT_SIZE 64
 #define TABLE_NAME_SIZE 48
@@ -112,7 +126,7 @@ struct counter_reading {
 struct mark {
 	__u64 ns, cpu_ns;
 	struct counter_reading counters[COUNTER_COUNT];
-	__u64 counter_failures;
+	__u64 counter_failures; /* twice those so far, + 1 if this reading failed too */
 };
 
 /* The programs' own cost */
@@ -185,20 +199,39 @@ struct wait_key {
 	__u8 folded;
 	struct identity identity;
 	struct buffer_tag page;
-	__u32 epoch;
+	__u16 epoch;
+	__u16 cpu; /* + 1, or 0 in a row that all CPUs share */
 };
 
 struct wait_row {
 	__u64 id; /* by which other maps refer to it: id % EPOCHS is its epoch */
-	__u64 waits, wait_ns, cpu_ns, max_ns, runqueue_ns, unexamined_ns;
+	/* The buckets add up to the number of waits. Only spinlocks count their sleeps. */
+	__u64 wait_ns, cpu_ns, max_ns, runqueue_ns, backoff_ns;
 	__u64 spins, sleeps;
 	__u64 impossible; /* waits whose spins and sleeps could not be true, and are left out */
 	__u64 modes[MODE_COUNT];
 	__u64 lower_bound, under_floor, hot_overlap;
 	struct counter_reading counters[COUNTER_COUNT];
-	__u64 buckets[HISTOGRAM_BUCKETS];
-	__u64 pid; /* a waiter, to ask about names that are private to a process */
+	__u32 pid; /* a waiter, to ask about names that are private to a process */
+	__u32 buckets[HISTOGRAM_BUCKETS];
 };
+
+/* Wait events */
+
+#define EVENT_ROW_USED (1ULL << 32)
+#define EVENT_OF_AUXILIARY (1ULL << 33)
+
+/* In an array: for each epoch, the shared rows and then those of each CPU. */
+struct event_row {
+	__u64 key; /* a wait_event_info, with the bits above */
+	__u64 ns, runqueue_ns, max_ns;
+	__u32 buckets[HISTOGRAM_BUCKETS];
+} __attribute__((aligned(CACHE_LINE)));
+
+static inline __u32 event_rows_in_epoch(__u32 cpus)
+{
+	return SHARED_EVENT_ROWS + cpus * CPU_EVENT_ROWS;
+}
 
 /* Holders */
 
@@ -212,6 +245,39 @@ struct blamed_holder {
 struct blame_key {
 	__u64 row;
 	struct blamed_holder blamed;
+};
+
+/* Waiting that one holder of an LWLock, or one leader of a group update, has caused. */
+struct charge_key {
+	__u64 queue; /* see queue_of() */
+	__u32 epoch, tranche;
+	struct blamed_holder blamed;
+};
+
+/* A group update has no address, and no lock lies as low as the number of its kind. */
+static inline __u64 queue_of(const struct wait_key *key)
+{
+	return key->kind > WAIT_LWLOCK ? key->kind : key->address;
+}
+
+#define NO_TRANCHE (~0U) /* a spinlock */
+
+/* A lock that a task took with it as it left its CPU. */
+struct carried_lock {
+	__u64 address;
+	__u32 tranche;
+	struct buffer_tag page;
+};
+
+/* Time for which a lock was held by a task that had no CPU. */
+struct hold_key {
+	struct carried_lock lock;
+	struct identity identity;
+	__u32 epoch, cpu;
+};
+
+struct hold_row {
+	__u64 ns, pid;
 };
 
 struct tag_key {
@@ -290,7 +356,7 @@ struct blame {
 	struct blamed_holder blamed;
 };
 
-#define WAIT_BLAMES 12
+#define WAIT_BLAMES 8
 
 struct wait {
 	/* Not 0 while the wait is uncounted. Whoever exchanges it for 0 counts the wait. */
@@ -307,9 +373,8 @@ struct wait {
 	__u8 tag[LOCK_TAG_SIZE]; /* LockManager */
 
 	__u64 woken_at, resumed_at, runqueue_ns;
-	__u64 blamed_until;
-	__u32 last_holder; /* who was seen holding the spinlock when the waiter last left its CPU */
-	__u32 event;	   /* the backend's wait event, for a sleep on its semaphore */
+	__u64 blamed_until, backoff_ns;
+	__u32 event; /* the backend's wait event, for a sleep on its semaphore */
 
 	__u8 has_tag;
 	__u8 mode;
@@ -320,6 +385,8 @@ struct wait {
 			     */
 	__u8 woken_in_vain; /* its last wake-up did not take it off the wait list */
 	__u8 spun_in_vain;  /* before it last left its CPU */
+	__u8 in_queue;	    /* it is among the waiters that its lock's holders are charged for */
+	struct blamed_holder cause; /* who held the spinlock when the waiter last left its CPU */
 	struct blame blames[WAIT_BLAMES];
 };
 
@@ -328,13 +395,14 @@ struct hold {
 	__u64 since;
 	__u64 earlier_ns[HOLDER_RUNNING]; /* off a CPU between `since` and `off_start`, by state */
 	__u64 off_start, woken, off_end;  /* its latest absence */
-	struct blamed_holder blamed;	  /* its state is that from off_start until woken */
+	__u64 state;			  /* from off_start until woken */
 };
 
-/* For a spinlock, one absence of its holder. For an LWLock, one holder up to its hand-over. */
-struct hold_period {
-	__u64 start, end;
-	struct hold hold;
+/* One absence of a spinlock's holder. It was in `blamed.state` until `woken`, and then preempted.
+ */
+struct absence {
+	__u64 start, woken, end;
+	struct blamed_holder blamed;
 };
 
 struct hot_frame {
@@ -355,9 +423,21 @@ struct unwinder {
 /* The LWLocks and content locks that a task holds, as far as we follow them. */
 struct held_locks {
 	__u64 locks[HELD_LWLOCKS];
+	__u64 lwlocks; /* how many of them are LWLocks, which come first */
 };
 
 #define HOT_DEPTH 2 /* a table's hash or match function may search another table */
+
+/* A task's totals since we began to follow it. */
+struct task_clocks {
+	__u64 alive_ns, cpu_ns, runqueue_ns;
+};
+
+/* A system call that has slept uninterruptibly. It may do so many times in one wait for I/O. */
+struct io_call {
+	__u64 signature, began, ended;
+	__u32 event;
+};
 
 /* What every context switch touches comes first, up to wait.ticket, to spare cache misses. */
 struct task_state {
@@ -366,20 +446,26 @@ struct task_state {
 	__u64 on_since; /* 0 while off a CPU */
 
 	__u64 off_since;
-	__u64 born; /* when we began to follow it */
+	__u64 run_delay; /* the scheduler's total, as the task last left a CPU */
+	__u64 born;	 /* when we began to follow it */
 	__u64 switches;
+	__u64 event_address;
 	__u64 spinlock; /* the one under which its absence is published */
 	__u64 fault_ip;
-	__u32 held_count;
-	__u32 client_fd; /* the epoll descriptor on which it awaits its client, or 0 */
-	__u32 pid;
+	__u32 event; /* its wait event, if it left its CPU `asleep` */
+	__u8 held_count;
+	__u8 absence; /* enum holder_state: why it last left a CPU, or HOLDER_UNKNOWN */
+	__u8 asleep;
+	__u8 in_io_call;
+	__u8 auxiliary;	  /* its time is not backend time */
 	__u8 calibrating; /* the tracer itself */
 	__u8 in_probe;	  /* uprobe programs can be preempted */
 	__u8 metered;	  /* the counters were read when it left its CPU */
 	__u8 exited;
+	__u64 woken_at; /* when its last absence became a wait for a CPU */
 	struct wait wait;
 
-	__u32 auxiliary; /* its time is not backend time */
+	__u32 pid;
 	__u32 inner_pid; /* in its own PID namespace, or 0 if that is the tracer's */
 	__u64 proc;	 /* its PGPROC; 0 until its first sleep, or if the layout is not known */
 	__u64 proc_number;
@@ -387,16 +473,25 @@ struct task_state {
 	struct counter_reading offsets[COUNTER_COUNT]; /* its own count - its CPU's count */
 	__u64 counter_failures;
 
-	__u64 woken_at, fault_start;
-	__u64 released, released_at, released_cpu_ns;
-	__u64 held[HELD_LWLOCKS];
+	/* See bpf/trace/cut.h. */
+	__u64 cut_ns;
+	struct task_clocks at_cut, counted;
+	__u64 absent_until; /* its absences are counted up to here */
+
+	struct io_call io_call;
+	__u64 fault_start;
+	__u64 posted_at;	/* when its semaphore was posted, until it next gets a CPU */
+	__u64 earlier_arrival;	/* when it got the CPU that it last left */
+	struct identity holder; /* as it last left a CPU with a lock */
+	struct carried_lock held[HELD_LWLOCKS];
 	struct hold holds[HELD_LWLOCKS];
 
 	__u64 hot_depth;
 	struct hot_frame hot[HOT_DEPTH];
 
 	/* Room to work in. The second unwinder is for uprobes, which the hooks can interrupt. */
-	struct hold_period hold_period;
+	struct absence new_absence;
+	struct hold new_hold;
 	struct held_locks found;
 	struct unwinder unwinders[2];
 };
@@ -404,8 +499,8 @@ struct task_state {
 /* The listing writes one for each process of the server. */
 struct process_entry {
 	struct wait_key wait;
-	__u64 wait_ns; /* 0 if it is not waiting */
-	__u64 alive_ns, cpu_ns, runqueue_ns;
+	__u64 wait_ns;			     /* 0 if it is not waiting */
+	__u64 alive_ns, cpu_ns, runqueue_ns; /* since we began to follow it */
 	__u64 off_ns;		/* since it last left a CPU, or since we began to follow it */
 	__u64 added_code_pages; /* beyond the postmaster's: it has loaded a library */
 	__u64 event_ns;		/* for how long it has been in `event` */
@@ -414,31 +509,46 @@ struct process_entry {
 	__u32 sleeps;
 	__u8 lower_bound;
 	__u8 auxiliary;
-	__u16 asleep; /* neither on a CPU nor waiting for one */
+	__u8 in_event; /* it slept, and has not had a CPU since */
+	__u8 asleep;   /* neither on a CPU nor waiting for one */
 };
 
-#define NO_DETAIL (~0ULL)
-
-/* What user space changes while the probes run. */
+/* What the probes read all the time, and what changes seldom. */
 struct trace_control {
+	/* A listing sets these four as it makes a cut. */
+	__u64 cut_ns;
 	__u64 epoch;
+	__u32 armed, was_armed;
+
+	__u32 cut_wanted, armed_wanted;
+	__u64 postmaster; /* the address of its task_struct; the first listing finds it */
 	__u64 floor_ns;
 	__u64 hot_generation; /* odd while hot probes are attached */
-	__u64 detail_since;   /* every holder has been followed since then; NO_DETAIL if not */
+	__u64 faults_since;   /* page faults have been followed since then */
+	__u64 holder_lost_at; /* when an absence last ended that no waiter could have seen */
 	__u32 window[WINDOW_BACKENDS];
-	__u32 armed;
-	__u32 holders_ignored;
 	__u32 hot_exact;
 	__u32 private_mappings; /* some backend has loaded a library of its own */
-	__u32 wait_rows[EPOCHS], hot_rows[EPOCHS + WINDOW_BACKENDS];
+
+	/* Not 0: those maps have rows to take. */
+	__u8 waited[EPOCHS], tagged[EPOCHS], blamed[EPOCHS], charged[EPOCHS], held[EPOCHS],
+		faulted[EPOCHS];
+
+	__u32 wait_rows[EPOCHS] __attribute__((aligned(CACHE_LINE))); /* shared ones */
+	__u32 hot_rows[EPOCHS + WINDOW_BACKENDS];
+};
+
+/* What the server's processes did in one epoch. */
+struct epoch_clocks {
+	struct task_clocks backends;
+	__u64 cpu_ns; /* with the auxiliaries */
 };
 
 /* What the probes add up outside any row. */
 struct trace_totals {
 	__u64 lost[LOST_COUNT];
-	__u64 faulted[EPOCHS], tagged[EPOCHS]; /* not 0: those maps have rows to take */
-	__u64 exited_cpu_ns;
-	__u64 exited_alive_ns, exited_backend_cpu_ns, exited_runqueue_ns; /* without auxiliaries */
-};
+	__u64 forks;
+	struct epoch_clocks clocks[EPOCHS];
+} __attribute__((aligned(CACHE_LINE)));
 
 #endif

@@ -25,7 +25,7 @@ static __always_inline struct meter_reading *meter_count(__u32 meter)
 }
 
 /* Returns the time if this run is to be timed, and otherwise 0. */
-__verified_once __u64 meter_start(__u32 meter)
+static __always_inline __u64 meter_start(__u32 meter)
 {
 	struct meter_reading *reading = meter_count(meter);
 

@@ -13,6 +13,7 @@ __u64 process_list_regs[sizeof(struct pt_regs) / sizeof(__u64)];
 
 /* The pids of the checkpointer and its like that user space has found since the last listing. */
 HASH_MAP(auxiliaries, __u32, __u8, 256);
+__u32 auxiliaries_found;
 
 /* A task's executable pages, without the one in which the kernel single-steps for uprobes. */
 static __always_inline __u64 code_pages(struct task_struct *task)
@@ -25,6 +26,14 @@ static __always_inline bool task_has_run(const struct task_state *state, __u64 s
 {
 	barrier_acquire();
 	return load_acquire(state->on_since) || READ_ONCE(state->switches) != switches;
+}
+
+/* Whether a task has a CPU although no hook has seen it arrive. One that leaves is on it a little
+ * longer. */
+static __always_inline bool task_arrived_unseen(const struct task_state *state,
+						struct task_struct *task)
+{
+	return !READ_ONCE(state->on_since) && task->__state == TASK_RUNNING && task_on_cpu(task);
 }
 
 /* The task may have been switched out holding a lock before we could see it happen. */
@@ -40,11 +49,11 @@ static __always_inline void process_list_adopt_holder(struct task_state *state,
 		lock = spinlock_held(state->pid, regs, (struct pt_regs *)process_list_regs, task);
 	now = bpf_ktime_get_ns();
 	if (count && !state->held_count) {
-		holds_leave(state, &process_list_held, count, now, why, now);
-		state->held_count = count;
+		state->absence = why;
+		holds_leave(state, &process_list_held, count, now, now, task);
 	}
 	if (lock)
-		absence_open(state, lock, why, now, false);
+		absence_open(state, lock, why, now);
 	/* If the task ran meanwhile, the absence is stale and no hook will close it. */
 	if (lock && task_has_run(state, switches))
 		absence_close(state, now, now);
@@ -68,6 +77,32 @@ static __always_inline void process_list_adopt_waiter(struct task_state *state,
 	/* If the task woke meanwhile, no switch will come to end this wait. */
 	if (task_has_run(state, switches))
 		wait_take_ticket(wait, ticket);
+}
+
+/* Learns the wait event of a task that has slept since before we followed it. */
+static __always_inline void process_list_adopt_sleeper(struct task_state *state,
+						       struct task_struct *task)
+{
+	__u32 event = wait_event_read(task);
+
+	if (task_has_run(state, 0))
+		return;
+	state->event = event;
+	state->asleep = true;
+}
+
+/* Gives the closing epoch what a task did before the cut. */
+static __always_inline void process_list_cut(struct task_state *state, struct task_struct *task,
+					     __u64 on_since, __u64 now)
+{
+	__u64 back = on_since ? on_since : now;
+	struct task_clocks clocks;
+
+	clocks_at_cut(&clocks, state, task, on_since, now);
+	clocks_count(state, &clocks, closing_epoch());
+	if (!READ_ONCE(state->on_since))
+		absence_cut(state, task_woken_at(state, task, back),
+			    earlier_of(control.cut_ns, back));
 }
 
 static __always_inline bool process_list_has_moved_on(const struct wait *wait,
@@ -94,7 +129,7 @@ static __always_inline void process_list_settle(struct task_state *state, struct
 	barrier_acquire();
 	if (READ_ONCE(state->wait.ticket) != ticket || now <= wait->begin.ns)
 		return;
-	if (wait->by_scheduler && !wait->end.ns && !state->on_since && task_on_cpu(task))
+	if (wait->by_scheduler && !wait->end.ns && task_arrived_unseen(state, task))
 		mark_off_cpu(state, &wait->end, task_arrival(state, task, now));
 	ran_ns = later_of(task_cpu_ns(state, now), wait->end.cpu_ns) - wait->end.cpu_ns;
 	if (!wait->end.ns || (wait->key.kind == WAIT_S_LOCK && s_lock_continues(wait, task))) {
@@ -105,8 +140,11 @@ static __always_inline void process_list_settle(struct task_state *state, struct
 	} else if (!control.armed || (process_list_has_moved_on(wait, task, ran_ns) &&
 				      !load_acquire(state->in_probe) &&
 				      READ_ONCE(state->wait.end.ns) == wait->end.ns)) {
-		if (wait_take_ticket(&state->wait, ticket))
-			wait_conclude(wait, state->pid);
+		if (!wait_take_ticket(&state->wait, ticket))
+			return;
+		if (wait->in_queue)
+			queue_leave(queue_find(wait), wait);
+		wait_conclude(wait, state->pid, closing_epoch());
 	}
 }
 
@@ -134,14 +172,16 @@ int process_list(struct bpf_iter__task *context)
 	struct task_struct *task = context->task;
 	struct process_entry *entry = &process_entry;
 	struct task_state *state;
-	__u64 now;
+	__u64 now, on_since;
 
+	if (control.cut_wanted)
+		cut_make();
 	if (!task_is_process(task))
 		return 0;
-	if (!postmaster_tgid) {
+	if (!control.postmaster) {
 		tracer_level = bpf_get_current_task_btf()->thread_pid->level;
 		if (task_pid(task) == settings.postmaster)
-			postmaster_tgid = task->tgid;
+			control.postmaster = (__u64)task;
 		return 0;
 	}
 	state = task_is_backend(task) ? task_adopt(task) : task_find(task);
@@ -149,18 +189,30 @@ int process_list(struct bpf_iter__task *context)
 		return 0;
 	if (!state->switches && !state->on_since && task_on_cpu(task))
 		state->on_since = state->born;
-	if (!bpf_map_delete_elem(&auxiliaries, &state->pid))
+	if (auxiliaries_found && !bpf_map_delete_elem(&auxiliaries, &state->pid))
 		state->auxiliary = true;
 	*entry = (struct process_entry){ .asleep = task->__state != TASK_RUNNING &&
 						   !task_on_cpu(task) };
-	if (entry->asleep && control.armed && !state->wait.ticket && in_semaphore(task_regs(task)))
+	if (entry->asleep && !state->switches && !state->asleep)
+		process_list_adopt_sleeper(state, task);
+	if (entry->asleep && control.armed && !state->wait.ticket &&
+	    sleep_kind_of(state->event) != NOT_A_SLEEP && in_semaphore(task_regs(task)))
 		process_list_adopt_waiter(state, task);
 	now = bpf_ktime_get_ns();
+	on_since = load_acquire(state->on_since);
+	if (task_arrived_unseen(state, task))
+		on_since = task_arrival(state, task, now);
+	process_list_cut(state, task, on_since, now);
+	if (state->asleep && !on_since) {
+		entry->in_event = true;
+		entry->event = state->event;
+		entry->event_ns = now - earlier_of(event_began(state), now);
+	}
 	process_list_settle(state, task, entry, now);
 	entry->pid = state->pid;
 	entry->inner_pid = state->inner_pid;
 	entry->alive_ns = now - state->born;
-	entry->off_ns = now - earlier_of(later_of(state->off_since, state->born), now);
+	entry->off_ns = now - earlier_of(state->off_since, now);
 	entry->cpu_ns = task_cpu_ns(state, now);
 	entry->runqueue_ns = task_runqueue_since(state, task);
 	entry->auxiliary = state->auxiliary;

@@ -4,11 +4,14 @@
 #define BPF_TRACE_SCHED_PROBES_H
 
 #include "bpf/lib/sched.h"
+#include "bpf/trace/cut.h"
 #include "bpf/trace/meter.h"
 #include "bpf/trace/sleeps.h"
 
 /* The scheduler's clock drifts far more slowly than a task switches. */
 #define SWITCHES_PER_CLOCK_CHECK 16
+
+#define PG_WAIT_CLIENT_READ 0x06000000
 
 /* Ends a page fault, and with it the absence of a holder that took it. */
 static __always_inline void fault_end(struct task_state *state)
@@ -16,8 +19,8 @@ static __always_inline void fault_end(struct task_state *state)
 	if (state->fault_start) {
 		__u64 now = bpf_ktime_get_ns();
 
-		/* While holders were ignored, the hook for a fault's end may have been off. */
-		if (state->fault_start >= READ_ONCE(control.detail_since))
+		/* The guard may have taken off the hook for its end, and put it back since. */
+		if (state->fault_start >= READ_ONCE(control.faults_since))
 			fault_record(state, now);
 		absence_close(state, now, now);
 	}
@@ -26,87 +29,90 @@ static __always_inline void fault_end(struct task_state *state)
 
 /*
  * Most switches come while a backend talks to its client, which it does with no lock held. Not
- * reading its memory then halves the cost of this hook.
+ * reading its list of locks then halves the cost of this hook.
  */
-static __always_inline bool talks_to_client(struct task_state *state, const struct pt_regs *regs)
+static __always_inline bool talks_to_client(const struct task_state *state,
+					    const struct pt_regs *regs)
 {
 	long call = regs_syscall(regs);
 
-	if (call != SYS_EPOLL_WAIT)
-		return call == SYS_SENDTO || call == SYS_RECVFROM;
-	if (!state->client_fd && wait_event_read(NULL) == PG_WAIT_CLIENT_READ)
-		state->client_fd = regs_syscall_first_argument(regs);
-	return regs_syscall_first_argument(regs) == state->client_fd;
+	return state->event == PG_WAIT_CLIENT_READ || call == SYS_SENDTO || call == SYS_RECVFROM;
 }
 
-static __always_inline void holder_switch_out(struct task_state *state, struct task_struct *task,
-					      __u32 task_state, __u64 on_since, __u64 now)
+/* The current task is leaving the CPU that it got at `on_since`. */
+__verified_once int holder_switch_out(struct task_state *state, __u32 task_state, __u64 on_since)
 {
-	const struct pt_regs *regs = task_regs(task);
-	enum holder_state why;
-	struct held_locks *held = &state->found;
+	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 lock = 0;
 	__u32 count;
 
-	/* A fault that ends in a signal has no end event. */
-	if (state->fault_ip && state->fault_ip != REGS_IP(regs))
-		fault_end(state);
-	if (control.holders_ignored || talks_to_client(state, regs)) {
-		state->held_count = 0;
-		return;
-	}
-	count = holds_read(held, NULL);
-	if (!state->spinlock)
+	if (!state)
+		return 0;
+	/* Only a page fault makes a task sleep outside a system call. */
+	state->absence = absence_reason(task, task_state, !regs_in_syscall(task_regs(task)));
+	state->earlier_arrival = on_since;
+	count = holds_read(&state->found, NULL);
+	holds_leave(state, &state->found, count, on_since, state->off_since, NULL);
+	/* No spinlock is held across a sleep on a semaphore, or the post that ends one. */
+	if (!state->spinlock && !in_semaphore(task_regs(task)))
 		lock = spinlock_held_here(state);
-	if (count || lock) {
-		why = absence_reason(task, task_state, state->fault_ip);
-		state->woken_at = 0;
-		if (count)
-			holds_leave(state, held, count, on_since, why, now);
-		if (lock)
-			absence_open(state, lock, why, now, true);
-	}
-	state->held_count = count;
+	if ((count || lock) && (settings.backend_entry_pointer || settings.stacks))
+		identity_read_holder(state, &state->holder);
+	if (lock)
+		absence_open(state, lock, state->absence, state->off_since);
+	return 0;
 }
 
-static __always_inline void holder_switch_in(struct task_state *state, __u64 now)
-{
-	__u64 woken;
-
-	if (!state->held_count && !state->spinlock)
-		return;
-	woken = state->woken_at ? earlier_of(state->woken_at, now) : now;
-	if (state->held_count)
-		holds_return(state, woken, now);
-	if (state->spinlock && !state->fault_start)
-		absence_close(state, woken, now);
-}
-
-static __always_inline void switch_in(struct task_state *state, __u64 now)
+/* `rows` is 0 or USE_SHARED_ROWS. */
+static __always_inline void switch_in(struct task_state *state, struct task_struct *task, __u64 now,
+				      __u32 rows)
 {
 	WRITE_ONCE(state->on_since, now);
-	holder_switch_in(state, now);
+	state->woken_at = task_woken_at(state, task, now);
+	absence_count(state, now, rows);
+	if (state->held_count)
+		holds_return(state, now);
+	if (state->spinlock && !state->fault_start)
+		absence_close(state, state->woken_at, now);
 	if (state->wait.ticket && !state->in_probe)
 		wait_switch_in(state, now);
-	if (state->metered)
+	if (settings.counters && state->metered)
 		task_meter(state, -1);
 }
 
 /* Some kernels run no hook for a switch away from certain tasks, or when another holds a lock. */
 __verified_once int switch_in_recover(struct task_state *state)
 {
+	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 now = bpf_ktime_get_ns(), arrived;
 
 	if (!state)
 		return 0;
-	arrived = task_arrival(state, bpf_get_current_task_btf(), now);
+	arrived = task_arrival(state, task, now);
 	if (!arrived) {
 		lose(LOST_SWITCHES);
+		state->asleep = false;
 		if (state->wait.by_scheduler && !state->wait.end.ns)
-			state->wait.ticket = 0;
+			wait_finish(state);
 	}
-	switch_in(state, arrived ? arrived : now);
+	switch_in(state, task, arrived ? arrived : now, USE_SHARED_ROWS);
 	state->counter_failures += state->metered;
+	return 0;
+}
+
+/* The current task is leaving its CPU, and has an uncounted wait or may be beginning one. */
+__verified_once int waiter_switch_out(struct task_state *state, __u32 task_state, __u64 now)
+{
+	const struct pt_regs *regs = task_regs(bpf_get_current_task_btf());
+	bool sleeps = task_state & TASK_INTERRUPTIBLE;
+
+	if (!state)
+		return 0;
+	if (state->wait.ticket && state->wait.key.kind <= WAIT_SPIN_LOOP)
+		spin_switch_out(state, regs, task_state, now);
+	sleep_switch_out(state, regs, sleeps && in_semaphore(regs), now);
+	if (sleeps && !state->wait.ticket && in_pg_usleep(regs))
+		unprobed_spin_open(state, now);
 	return 0;
 }
 
@@ -114,27 +120,41 @@ static __always_inline void switch_out(struct task_state *state, struct task_str
 				       __u32 task_state, __u64 now)
 {
 	const struct pt_regs *regs = task_regs(task);
-	struct wait *wait = &state->wait;
-	bool sleeps = task_state & TASK_INTERRUPTIBLE;
-	__u64 on_since;
+	__u64 on_since, cut_ns = READ_ONCE(control.cut_ns);
+	const struct wait *wait = &state->wait;
+	bool for_io, is_plain;
 
 	if (!state->on_since)
 		switch_in_recover(state);
 	else if (state->switches % SWITCHES_PER_CLOCK_CHECK == 1)
 		scheduler_clock_learn(task, state->on_since);
+	if (state->off_since < cut_ns && cut_ns <= now)
+		clocks_keep(state, cut_ns, now);
 	on_since = earlier_of(state->on_since, now);
-	WRITE_ONCE(state->on_since, 0);
-	store_release(state->cpu_ns, state->cpu_ns + now - on_since);
 	state->off_since = now;
+	state->asleep = task_state != TASK_RUNNING;
+	state->event = state->asleep ? wait_event_here(state) : 0;
+	store_release(state->on_since, 0);
+	store_release(state->cpu_ns, state->cpu_ns + now - on_since);
+	if (bpf_core_field_exists(task->sched_info))
+		state->run_delay = task->sched_info.run_delay;
 	state->switches++;
-	if (!state->in_probe) {
-		if (wait->ticket && wait->key.kind <= WAIT_SPIN_LOOP)
-			spin_switch_out(state, regs, task_state, now);
-		sleep_switch_out(state, regs, sleeps && in_semaphore(regs), now);
-		if (sleeps && !wait->ticket && in_pg_usleep(regs))
-			unprobed_spin_open(state, now);
+
+	for_io = task_state & TASK_UNINTERRUPTIBLE && state->event && regs_in_syscall(regs);
+	if (for_io || state->in_io_call)
+		io_call_follow(state, for_io, now);
+	is_plain = talks_to_client(state, regs);
+	if (!state->in_probe && (wait->ticket || (state->asleep && !is_plain)))
+		waiter_switch_out(state, task_state, now);
+	/* A fault that ends in a signal has no end event. */
+	if (state->fault_ip && state->fault_ip != REGS_IP(regs))
+		fault_end(state);
+	if (is_plain) {
+		state->held_count = 0;
+		state->absence = HOLDER_UNKNOWN;
+	} else {
+		holder_switch_out(state, task_state, on_since);
 	}
-	holder_switch_out(state, task, task_state, on_since, now);
 	if (settings.counters) {
 		state->metered = (wait->ticket && !wait->off_cpu_only) || state->hot_depth ||
 				 state->in_probe;
@@ -143,80 +163,90 @@ static __always_inline void switch_out(struct task_state *state, struct task_str
 	}
 }
 
+static __always_inline struct task_state *task_followed(struct task_struct *task)
+{
+	struct task_state *state = task_find(task);
+
+	return state && load_acquire(state->born) && !state->exited ? state : NULL;
+}
+
 SEC("tp_btf/sched_switch")
 int BPF_PROG(sched_switch, bool preempt, struct task_struct *prev, struct task_struct *next,
 	     unsigned int prev_state)
 {
-	__u64 started = meter_start(METER_SWITCH), now = 0;
-	struct task_state *out = task_find(prev), *in = task_find(next);
+	bool leaves = task_is_postmasters(prev), arrives = task_is_postmasters(next);
+	struct task_state *out, *in;
+	__u64 started, now;
 
-	scheduler_clock_seed(prev);
+	if (!leaves && !arrives) {
+		scheduler_clock_seed(prev);
+		return 0;
+	}
+	started = meter_start(METER_SWITCH);
+	out = leaves ? task_followed(prev) : NULL;
+	in = arrives ? task_followed(next) : NULL;
+	now = bpf_ktime_get_ns();
 	/* A task preempted in the kernel may have set a sleeping state that it has not entered. */
-	if (out && load_acquire(out->born) && !out->exited) {
-		now = bpf_ktime_get_ns();
+	if (out) {
+		scheduler_clock_seed(prev);
 		switch_out(out, prev, preempt ? TASK_RUNNING : prev_state, now);
 	}
-	if (in && load_acquire(in->born))
-		switch_in(in, now ? now : bpf_ktime_get_ns());
+	if (in)
+		switch_in(in, next, now, 0);
 	return meter_stop(METER_SWITCH, started);
 }
 
-/* A timer or a signal can wake a waiter too, from any task's context. */
-static __always_inline bool posts_semaphore(struct task_struct *waker, struct task_struct *waiter)
-{
-	const struct pt_regs *post = task_regs(waker), *wait = task_regs(waiter);
-
-	return in_semaphore(post) && regs_syscall(post) == regs_syscall(wait) &&
-	       regs_syscall_first_argument(post) == regs_syscall_first_argument(wait);
-}
-
-static __always_inline void task_waking(struct task_struct *task)
+/* `post` has the registers of the current task, which is in a call on a semaphore. */
+static __always_inline void semaphore_post(struct task_struct *task, const struct pt_regs *post)
 {
 	struct task_state *state = task_find(task), *waker;
-	struct task_struct *current;
+	const struct pt_regs *sleep = task_regs(task);
 	struct wait *wait;
-	bool waiting;
-	__u64 now;
+	bool is_asleep;
 
-	if (!state || state->on_since)
+	/* A timer or a signal can wake a waiter too, from any task's context. */
+	if (!state || regs_syscall(post) != regs_syscall(sleep) ||
+	    regs_syscall_first_argument(post) != regs_syscall_first_argument(sleep))
 		return;
 	wait = &state->wait;
-	waiting = wait_is_sleep(wait) && !wait->end.ns;
-	if (!waiting && !state->held_count && !state->spinlock)
+	is_asleep = wait_is_sleep(wait) && !wait->end.ns;
+	if (is_asleep && sleep_is_queued(state))
 		return;
-	now = bpf_ktime_get_ns();
-	state->woken_at = now;
-	current = bpf_get_current_task_btf();
-	if (!waiting)
+	state->posted_at = bpf_ktime_get_ns();
+	if (!is_asleep || !wait->in_queue)
 		return;
-	wait->woken_in_vain = !posts_semaphore(current, task) || sleep_is_queued(state);
-	if (wait->woken_in_vain)
-		return;
-	wait->woken_at = now;
-	if (control.holders_ignored)
-		return;
-	waker = task_find(current);
-	if (!waker || !wait->key.address)
-		return;
-	if (!waker->on_since)
+	waker = task_find(bpf_get_current_task_btf());
+	if (waker && !waker->on_since)
 		switch_in_recover(waker);
-	lwlock_hand_over(waker, wait, now);
-	history_blame(history_find(wait->key.address), wait, now);
+	queue_wake(waker, wait, state->posted_at);
 }
 
+/* The waker is tested first, because it is in this CPU's cache and the task that it wakes is not.
+ */
 SEC("tp_btf/sched_waking")
 int BPF_PROG(sched_waking, struct task_struct *task)
 {
-	__u64 started = meter_start(METER_WAKING);
+	struct task_struct *current = bpf_get_current_task_btf();
+	const struct pt_regs *post;
+	__u64 started;
 
-	task_waking(task);
+	if (!task_is_postmasters(current))
+		return 0;
+	post = task_regs(current);
+	if (!in_semaphore(post))
+		return 0;
+	started = meter_start(METER_WAKING);
+	semaphore_post(task, post);
 	return meter_stop(METER_WAKING, started);
 }
 
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(sched_fork, struct task_struct *parent, struct task_struct *child)
 {
-	if (task_is_backend(child) && !task_adopt(child))
+	if (!task_is_backend(child))
+		return 0;
+	atomic_add(totals.forks, 1);
+	if (!task_adopt(child))
 		lose(LOST_TASK_STATE);
 	return 0;
 }
@@ -225,6 +255,7 @@ SEC("tp_btf/sched_process_exit")
 int BPF_PROG(sched_exit, struct task_struct *task)
 {
 	struct task_state *state = task_find(task);
+	struct task_clocks clocks;
 	__u64 now;
 
 	if (!state || state->calibrating)
@@ -242,12 +273,11 @@ int BPF_PROG(sched_exit, struct task_struct *task)
 		absence_close(state, now, now);
 	if (control.private_mappings)
 		bpf_map_delete_elem(&private_mappings, &state->pid);
-	atomic_add(totals.exited_cpu_ns, task_cpu_ns(state, now));
-	if (state->auxiliary)
-		return 0;
-	atomic_add(totals.exited_alive_ns, now - state->born);
-	atomic_add(totals.exited_backend_cpu_ns, task_cpu_ns(state, now));
-	atomic_add(totals.exited_runqueue_ns, task_runqueue_since(state, task));
+	io_call_count(state, USE_SHARED_ROWS);
+	clocks_at_cut(&clocks, state, task, state->on_since, now);
+	clocks_count(state, &clocks, closing_epoch());
+	clocks_at(&clocks, state, task, state->on_since, now, now);
+	clocks_count(state, &clocks, READ_ONCE(control.epoch));
 	return 0;
 }
 
@@ -262,17 +292,23 @@ static __always_inline void fault_begin(struct task_state *state, const struct p
 	lock = spinlock_held_here(state);
 	if (lock) {
 		state->fault_start = bpf_ktime_get_ns();
-		absence_open(state, lock, HOLDER_FAULTING, state->fault_start, true);
+		identity_read_holder(state, &state->holder);
+		absence_open(state, lock, HOLDER_FAULTING, state->fault_start);
 	}
 }
 
 SEC(USER_FAULT_SECTION)
 int BPF_PROG(fault_start, unsigned long address, struct pt_regs *regs)
 {
-	__u64 started = meter_start(METER_FAULT);
-	struct task_state *state = task_find(bpf_get_current_task_btf());
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_state *state;
+	__u64 started;
 
-	if (state && !control.holders_ignored)
+	if (!task_is_postmasters(task))
+		return 0;
+	started = meter_start(METER_FAULT);
+	state = task_find(task);
+	if (state)
 		fault_begin(state, regs);
 	return meter_stop(METER_FAULT, started);
 }
@@ -281,9 +317,14 @@ int BPF_PROG(fault_start, unsigned long address, struct pt_regs *regs)
 SEC("perf_event")
 int fault_served(void *context)
 {
-	__u64 started = meter_start(METER_FAULT);
-	struct task_state *state = task_find(bpf_get_current_task_btf());
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_state *state;
+	__u64 started;
 
+	if (!task_is_postmasters(task))
+		return 0;
+	started = meter_start(METER_FAULT);
+	state = task_find(task);
 	if (state)
 		fault_end(state);
 	return meter_stop(METER_FAULT, started);

@@ -148,16 +148,16 @@ enum sleep_start {
 
 /* The current task is about to sleep on its semaphore. */
 static __always_inline enum sleep_start sleep_start(struct task_state *state,
-						    const struct pt_regs *regs)
+						    const struct pt_regs *regs, __u32 event)
 {
-	__u32 event = wait_event_read(NULL);
 	enum wait_kind kind = sleep_kind_of(event);
 	__u64 lock = 0;
 
 	if (kind == NOT_A_SLEEP)
 		return SLEEP_NONE;
 	proc_learn(state);
-	bpf_probe_read_kernel(state->unwinders[1].regs, sizeof(*regs), regs);
+	if (settings.stacks || sleep_tranche_of(event) >= settings.sleeps.individual_locks)
+		bpf_probe_read_kernel(state->unwinders[1].regs, sizeof(*regs), regs);
 	if (kind == WAIT_LWLOCK)
 		lock = awaited_lock_find(state, sleep_tranche_of(event));
 	if (sleep_resumes(&state->wait, event, lock)) {
@@ -176,7 +176,7 @@ static __always_inline enum sleep_start sleep_start(struct task_state *state,
 
 static __always_inline void sleep_probe(struct task_state *state, const struct pt_regs *regs)
 {
-	enum sleep_start start = sleep_start(state, regs);
+	enum sleep_start start = sleep_start(state, regs, wait_event_here(state));
 	struct wait *wait = &state->wait;
 
 	if (start == SLEEP_RESUMED)
@@ -212,7 +212,7 @@ static __always_inline void sleep_switch_out(struct task_state *state, const str
 	if (wait_is_sleep(wait) && (!wait->end.ns || sleep_goes_on(wait, regs, on_semaphore)))
 		start = SLEEP_RESUMED;
 	else if (on_semaphore && control.armed)
-		start = sleep_start(state, regs);
+		start = sleep_start(state, regs, state->event);
 
 	if (start == SLEEP_RESUMED) {
 		wait->end.ns = 0;
@@ -224,6 +224,8 @@ static __always_inline void sleep_switch_out(struct task_state *state, const str
 	} else if (wait_is_sleep(wait)) {
 		wait_finish(state);
 	}
+	if (start != SLEEP_NONE && on_semaphore)
+		queue_join(wait, now);
 }
 
 #endif

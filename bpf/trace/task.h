@@ -19,6 +19,8 @@
 
 #define ADOPTION_TRIES 8
 
+#define COUNTER_SLACK_NS 1000000
+
 #define LOWEST_POINTER (1ULL << 16)
 
 #define HASH_MAP(name, key_type, value_type, entries)                                              \
@@ -33,11 +35,8 @@ const volatile struct trace_settings settings;
 struct trace_control control;
 struct trace_totals totals;
 
-/*
- * The postmaster's pid in the initial PID namespace, and the depth of the tracer's namespace. The
- * first listing of processes sets them.
- */
-__u32 postmaster_tgid, tracer_level;
+/* The depth of the tracer's PID namespace. The first listing of processes sets it. */
+__u32 tracer_level;
 
 /* New rows are copied from here, since the stack is too small to hold one. */
 const char zeroes[sizeof(struct wait_row)] = {};
@@ -60,6 +59,45 @@ struct {
 static __always_inline void lose(enum loss loss)
 {
 	atomic_add(totals.lost[loss], 1);
+}
+
+/* Raises a flag that every CPU reads, without taking its cache line if it is up already. */
+static __always_inline void flag_raise(__u8 *flag)
+{
+	if (!READ_ONCE(*flag))
+		WRITE_ONCE(*flag, true);
+}
+
+static __always_inline void peak_raise(__u64 *peak, __u64 value)
+{
+	/* Each retry means that another CPU has just raised it. */
+	for (int tries = 0; tries < 8; tries++) {
+		__u64 seen = READ_ONCE(*peak);
+
+		if (value <= seen || __sync_val_compare_and_swap(peak, seen, value) == seen)
+			break;
+	}
+}
+
+/* The smaller of two times, without the branch that would multiply the verifier's paths. */
+static __always_inline __u64 earlier_of(__u64 a, __u64 b)
+{
+	__u64 a_first = (__s64)((a >> 1) - (b >> 1)) >> 63;
+
+	barrier_var(a_first);
+	return b ^ ((a ^ b) & a_first);
+}
+
+static __always_inline __u64 later_of(__u64 a, __u64 b)
+{
+	return a ^ b ^ earlier_of(a, b);
+}
+
+static __always_inline __u64 overlap(__u64 from, __u64 to, __u64 start, __u64 end)
+{
+	__u64 first = later_of(from, start), last = earlier_of(to, end);
+
+	return last - earlier_of(first, last);
 }
 
 /* The row for `key`, made if need be; NULL if the map is full. */
@@ -100,10 +138,15 @@ static __always_inline __u32 task_inner_pid(struct task_struct *task)
 	return level > tracer_level ? task_pid_at(task, level) : 0;
 }
 
+/* This one test is all that the hooks do for the tasks of other programs. */
+static __always_inline bool task_is_postmasters(struct task_struct *task)
+{
+	return (__u64)task->real_parent == control.postmaster;
+}
+
 static __always_inline bool task_is_backend(struct task_struct *task)
 {
-	return postmaster_tgid && task->real_parent->tgid == (int)postmaster_tgid &&
-	       task->pid == task->tgid;
+	return task_is_postmasters(task) && task->pid == task->tgid;
 }
 
 /* How long a task has been runnable without a CPU, if the kernel keeps count. */
@@ -129,6 +172,18 @@ static __always_inline __u64 task_runqueue_since(const struct task_state *state,
 	return total - min(total, state->runqueue_before);
 }
 
+/* When a task that has been off a CPU until `now` became runnable, by the scheduler's own count. */
+static __always_inline __u64 task_woken_at(const struct task_state *state, struct task_struct *task,
+					   __u64 now)
+{
+	__u64 off_ns = now - earlier_of(state->off_since, now), delay;
+
+	if (!state->asleep)
+		return now - off_ns;
+	delay = task_runqueue_ns(task);
+	return now - earlier_of(delay - earlier_of(state->run_delay, delay), off_ns);
+}
+
 static __always_inline struct task_state *task_adopt(struct task_struct *task)
 {
 	struct task_state *state = NULL;
@@ -139,8 +194,10 @@ static __always_inline struct task_state *task_adopt(struct task_struct *task)
 	if (state && !state->born) {
 		state->pid = task_pid(task);
 		state->inner_pid = task_inner_pid(task);
-		state->runqueue_before = task_runqueue_ns(task);
-		store_release(state->born, bpf_ktime_get_ns());
+		state->run_delay = state->runqueue_before = task_runqueue_ns(task);
+		state->absence = HOLDER_UNKNOWN;
+		state->off_since = bpf_ktime_get_ns();
+		store_release(state->born, state->off_since);
 	}
 	return state;
 }
@@ -234,9 +291,12 @@ __verified_once int mark_take(struct task_state *state, struct mark *mark)
 		__u64 switches = READ_ONCE(state->switches), now = bpf_ktime_get_ns();
 
 		mark->cpu_ns = task_cpu_ns(state, now);
-		mark->counter_failures = state->counter_failures;
+		mark->counter_failures = 2 * state->counter_failures;
 		if (settings.counters) {
-			state->counter_failures += counters_read(mark->counters);
+			__u64 failed = counters_read(mark->counters);
+
+			mark->counter_failures += failed;
+			state->counter_failures += failed;
 			counters_add(mark->counters, state->offsets, 1);
 		}
 		mark->ns = now;
@@ -251,10 +311,29 @@ static __always_inline void mark_off_cpu(const struct task_state *state, struct 
 					 __u64 now)
 {
 	mark->cpu_ns = state->cpu_ns;
-	mark->counter_failures = state->counter_failures;
+	mark->counter_failures = 2 * state->counter_failures;
 	if (settings.counters)
 		__builtin_memcpy(mark->counters, state->offsets, sizeof(mark->counters));
 	mark->ns = now;
+}
+
+/*
+ * Whether every counter was read and ran between two marks. One stands still once its CPU has been
+ * offline, and starts from 0 when user space has opened it again.
+ */
+static __always_inline bool counters_ran(const struct mark *begin, const struct mark *end)
+{
+	__u64 most_ns = 2 * (end->ns - begin->ns) + COUNTER_SLACK_NS;
+	bool ran = begin->counter_failures == end->counter_failures && !(end->counter_failures % 2);
+
+	/* A wait that left no second reading has the first at both ends. */
+	if (end->ns - begin->ns <= control.floor_ns)
+		return ran;
+#pragma unroll
+	for (__u32 i = 0; i < COUNTER_COUNT; i++)
+		if (settings.counters & 1 << i)
+			ran &= end->counters[i].enabled - begin->counters[i].enabled - 1 < most_ns;
+	return ran;
 }
 
 /* Adds what the counters counted between two marks to a row that other CPUs share. */
@@ -263,7 +342,7 @@ static __always_inline void counters_record(struct counter_reading row[COUNTER_C
 {
 	if (!settings.counters)
 		return;
-	if (begin->counter_failures != end->counter_failures) {
+	if (!counters_ran(begin, end)) {
 		lose(LOST_COUNTER_READS);
 		return;
 	}

@@ -6,13 +6,18 @@
 #ifndef BPF_TRACE_WAITS_H
 #define BPF_TRACE_WAITS_H
 
-#include "bpf/trace/holders.h"
+#include "bpf/trace/events.h"
+#include "bpf/trace/queues.h"
+#include "bpf/trace/spin_holders.h"
 
 /*
  * A task that ran this long without a sign of waiting has left. 1,000 spins take only 50 us, but a
  * signal handler can run in their midst, and a wait that is counted too soon is counted twice.
  */
 #define SETTLE_NS 20000000
+
+/* A post can find a task committed to its sleep this long before the scheduler hook runs. */
+#define LEAVING_NS 100000
 
 /* A spinner that is preempted sooner than this has not shown that the holder is slow. */
 #define IN_VAIN_NS 100000
@@ -23,7 +28,6 @@
 #define MOST_CYCLES_PER_NS 8
 
 #define PG_WAIT_LWLOCK 0x01000000
-#define PG_WAIT_CLIENT_READ 0x06000000
 
 /* PostgreSQL's SpinDelayStatus, the same in every version. */
 struct spin_status {
@@ -38,14 +42,56 @@ HASH_MAP(waits, struct wait_key, struct wait_row,
 HASH_MAP(tags, struct tag_key, __u64, EPOCHS *TAG_ROWS);
 HASH_MAP(blames, struct blame_key, __u64, EPOCHS *BLAME_ROWS);
 
-/* The row for a lock, or the folded one for its tranche or site; `key` is changed to match. */
+struct cpu_rows {
+	__u64 cut_ns; /* at which the epoch began that `wait_rows` counts for */
+	__u64 wait_rows, row_ids;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct cpu_rows);
+} cpu_rows SEC(".maps");
+
+static __always_inline struct cpu_rows *cpu_rows_here(void)
+{
+	return bpf_map_lookup_elem(&cpu_rows, &(__u32){ 0 });
+}
+
+static __always_inline bool cpu_row_claim(void)
+{
+	struct cpu_rows *own = cpu_rows_here();
+
+	if (!own)
+		return false;
+	if (own->cut_ns != control.cut_ns) {
+		own->cut_ns = control.cut_ns;
+		own->wait_rows = 0;
+	}
+	return own->wait_rows++ < CPU_WAIT_ROWS;
+}
+
+/*
+ * This CPU's row for a lock, or the shared one, or the folded one for its tranche or site. `key` is
+ * changed to match.
+ */
 static __always_inline struct wait_row *wait_row_get(struct wait_key *key)
 {
-	struct wait_row *row = bpf_map_lookup_elem(&waits, key);
 	bool of_buffer = key->kind == WAIT_SPIN_LOOP ||
 			 (key->kind == WAIT_LWLOCK && key->tranche == settings.buffer_tranche);
 	__u32 *rows = &control.wait_rows[key->epoch % EPOCHS];
+	struct wait_row *row;
 
+	key->cpu = bpf_get_smp_processor_id() + 1;
+	row = bpf_map_lookup_elem(&waits, key);
+	if (row)
+		return row;
+	flag_raise(&control.waited[key->epoch % EPOCHS]);
+	if (cpu_row_claim())
+		return row_get(&waits, key);
+	key->cpu = 0;
+	row = bpf_map_lookup_elem(&waits, key);
 	if (row)
 		return row;
 	if (*rows >= (of_buffer ? BUFFER_WAIT_ROWS : WAIT_ROWS)) {
@@ -63,13 +109,19 @@ static __always_inline struct wait_row *wait_row_get(struct wait_key *key)
 	return row_get(&waits, key);
 }
 
-__u64 row_ids;
-
-static __always_inline __u64 wait_row_id(struct wait_row *row, __u32 epoch)
+__verified_once __u64 wait_row_id(struct wait_row *row, __u32 epoch)
 {
-	if (!READ_ONCE(row->id))
-		__sync_val_compare_and_swap(
-			&row->id, 0, (__sync_fetch_and_add(&row_ids, 1) + 1) * EPOCHS + epoch);
+	struct cpu_rows *own;
+	__u64 number;
+
+	if (!row)
+		return 0;
+	own = READ_ONCE(row->id) ? NULL : cpu_rows_here();
+	if (own) {
+		number = (__sync_fetch_and_add(&own->row_ids, 1) + 1) * settings.cpus +
+			 bpf_get_smp_processor_id();
+		__sync_val_compare_and_swap(&row->id, 0, number * EPOCHS + epoch);
+	}
 	return READ_ONCE(row->id);
 }
 
@@ -81,7 +133,7 @@ __verified_once int tag_record(const struct wait *wait, __u64 row)
 	if (!wait)
 		return 0;
 	__builtin_memcpy(key.tag, wait->tag, sizeof(key.tag));
-	totals.tagged[row % EPOCHS] = true;
+	flag_raise(&control.tagged[row % EPOCHS]);
 	count = row_get(&tags, &key);
 	if (count)
 		atomic_add(*count, 1);
@@ -96,10 +148,13 @@ __verified_once int blames_record(const struct wait *wait, __u64 row, __u64 left
 
 	if (!wait)
 		return 0;
+	flag_raise(&control.blamed[row % EPOCHS]);
 	for (int i = 0; i < WAIT_BLAMES && wait->blames[i].ns; i++) {
 		__u64 ns = earlier_of(wait->blames[i].ns, left), *total;
 
 		key.blamed = wait->blames[i].blamed;
+		if (!key.blamed.pid && READ_ONCE(control.holder_lost_at) >= wait->begin.ns)
+			continue;
 		total = row_get(&blames, &key);
 		if (!total) {
 			lose(LOST_HOLDER_TABLE);
@@ -118,17 +173,9 @@ __verified_once int row_add_length(struct wait_row *row, __u64 ns)
 	barrier_var(bucket);
 	if (!row || bucket >= HISTOGRAM_BUCKETS)
 		return 0;
-	atomic_add(row->waits, 1);
 	atomic_add(row->wait_ns, ns);
 	atomic_add(row->buckets[bucket], 1);
-	/* Each retry means that another CPU has just raised it. */
-	for (int tries = 0; tries < 8; tries++) {
-		__u64 longest = READ_ONCE(row->max_ns);
-
-		if (ns <= longest ||
-		    __sync_val_compare_and_swap(&row->max_ns, longest, ns) == longest)
-			break;
-	}
+	peak_raise(&row->max_ns, ns);
 	return 0;
 }
 
@@ -167,7 +214,7 @@ static __always_inline void row_add_spins(struct wait_row *row, const struct wai
 }
 
 /* Adds an ended wait to its row. The caller has taken its ticket. */
-__verified_once int wait_count(struct wait *wait, __u32 pid)
+__verified_once int wait_count(struct wait *wait, __u32 pid, __u32 epoch)
 {
 	struct wait_key key;
 	struct wait_row *row;
@@ -176,7 +223,7 @@ __verified_once int wait_count(struct wait *wait, __u32 pid)
 	if (!wait)
 		return 0;
 	key = wait->key;
-	key.epoch = READ_ONCE(control.epoch);
+	key.epoch = epoch;
 	row = wait_row_get(&key);
 	if (!row) {
 		lose(LOST_WAIT_TABLE);
@@ -191,7 +238,12 @@ __verified_once int wait_count(struct wait *wait, __u32 pid)
 	queued = earlier_of(wait->runqueue_ns, ns);
 	row_add_length(row, ns);
 	row_add_marks(row, wait, ns);
-	atomic_add(row->cpu_ns, earlier_of(wait->end.cpu_ns - wait->begin.cpu_ns, ns));
+	if (wait->end.cpu_ns != wait->begin.cpu_ns)
+		atomic_add(row->cpu_ns, earlier_of(wait->end.cpu_ns - wait->begin.cpu_ns, ns));
+	if (queued)
+		atomic_add(row->runqueue_ns, queued);
+	if (wait->backoff_ns)
+		atomic_add(row->backoff_ns, wait->backoff_ns);
 	if (wait->key.kind <= WAIT_SPIN_LOOP) {
 		row_add_spins(row, wait, ns);
 	} else {
@@ -200,25 +252,22 @@ __verified_once int wait_count(struct wait *wait, __u32 pid)
 		barrier_var(mode);
 		if (mode < MODE_COUNT)
 			atomic_add(row->modes[mode], 1);
-		atomic_add(row->sleeps, 1);
-		atomic_add(row->runqueue_ns, queued);
 	}
 	if (!wait->off_cpu_only)
 		counters_record(row->counters, &wait->begin, &wait->end);
 	row->pid = pid;
 	if (wait->has_tag)
 		tag_record(wait, wait_row_id(row, key.epoch));
-	if (wait_is_examined(wait))
-		return blames_record(wait, wait_row_id(row, key.epoch), ns - queued);
-	atomic_add(row->unexamined_ns, ns - queued);
+	if (wait->blames[0].ns)
+		blames_record(wait, wait_row_id(row, key.epoch), ns - queued);
 	return 0;
 }
 
-static __always_inline void wait_conclude(struct wait *wait, __u32 pid)
+static __always_inline void wait_conclude(struct wait *wait, __u32 pid, __u32 epoch)
 {
 	if (wait->key.kind == WAIT_S_LOCK)
 		spinlock_blame(wait, wait->end.ns, false);
-	wait_count(wait, pid);
+	wait_count(wait, pid, epoch);
 }
 
 static __always_inline bool wait_take_ticket(struct wait *wait, __u64 ticket)
@@ -233,8 +282,10 @@ static __always_inline void wait_finish(struct task_state *state)
 
 	if (!wait_take_ticket(wait, READ_ONCE(wait->ticket)))
 		return;
+	if (wait->in_queue)
+		queue_leave(queue_find(wait), wait);
 	if (wait->end.ns)
-		wait_conclude(wait, state->pid);
+		wait_conclude(wait, state->pid, READ_ONCE(control.epoch));
 	else
 		lose(LOST_SWITCHES);
 }
@@ -245,7 +296,8 @@ static __always_inline void wait_reset(struct wait *wait, enum wait_kind kind)
 	wait->end.ns = 0;
 	wait->hot_generation = READ_ONCE(control.hot_generation);
 	__builtin_memset(&wait->status, 0,
-			 offsetof(struct wait, blames[1]) - offsetof(struct wait, status));
+			 offsetof(struct wait, cause) - offsetof(struct wait, status));
+	wait->blames[0].ns = 0;
 }
 
 /* Shows the wait to the scheduler hooks and the task iterator, once its fields and `begin` are set.
@@ -254,17 +306,6 @@ static __always_inline void wait_publish(struct wait *wait)
 {
 	wait->blamed_until = wait->begin.ns;
 	store_release(wait->ticket, wait->begin.ns);
-}
-
-static __always_inline __u32 wait_event_read(struct task_struct *remote)
-{
-	__u64 address = 0;
-	__u32 event = 0;
-
-	if (settings.sleeps.event_pointer &&
-	    user_read(&address, sizeof(address), settings.sleeps.event_pointer, remote) && address)
-		user_read(&event, sizeof(event), address + settings.sleeps.event_offset, remote);
-	return event;
 }
 
 /*
@@ -349,7 +390,7 @@ static __always_inline void unprobed_spin_open(struct task_state *state, __u64 n
 	struct wait *wait = &state->wait;
 
 	if (!settings.sleeps.spin_delay_event || !control.armed ||
-	    wait_event_read(NULL) != settings.sleeps.spin_delay_event)
+	    state->event != settings.sleeps.spin_delay_event)
 		return;
 	wait_reset(wait, WAIT_SPIN_LOOP);
 	wait->sleeps = 1;
@@ -358,17 +399,35 @@ static __always_inline void unprobed_spin_open(struct task_state *state, __u64 n
 	wait_publish(wait);
 }
 
+static __always_inline void sleep_switch_in(struct task_state *state, __u64 now)
+{
+	struct wait *wait = &state->wait;
+
+	if (wait->end.ns)
+		return;
+	wait->woken_in_vain = state->posted_at + LEAVING_NS < state->off_since;
+	if (wait->woken_in_vain)
+		return;
+	wait->woken_at = earlier_of(later_of(state->posted_at, state->off_since), now);
+	state->posted_at = 0;
+	wait->runqueue_ns += now - wait->woken_at;
+	if (wait->in_queue || (wait->key.kind == WAIT_LWLOCK && wait->mode != MODE_UNTIL_FREE))
+		queue_arrive(state, now);
+}
+
 static __always_inline void wait_switch_in(struct task_state *state, __u64 now)
 {
 	struct wait *wait = &state->wait;
 
-	/* A spin that has a provisional end resumes only if it was blamed past that end. */
-	if (wait->key.kind == WAIT_S_LOCK && wait->blamed_until >= wait->end.ns)
+	if (wait->key.kind >= WAIT_LWLOCK) {
+		sleep_switch_in(state, now);
+	} else if (wait->key.kind == WAIT_SPIN_LOOP) {
+		if (!wait->end.ns)
+			wait->runqueue_ns += now - state->woken_at;
+	} else if (wait->blamed_until >= wait->end.ns) {
+		/* A spin that has a provisional end resumes only if it was blamed past that end. */
+		wait->woken_at = state->woken_at;
 		wait->resumed_at = now;
-	if (wait->woken_at) {
-		wait->runqueue_ns += now - earlier_of(wait->woken_at, now);
-		wait->woken_at = 0;
-		wait->blamed_until = now;
 	}
 	if (wait->by_scheduler && !wait->end.ns)
 		mark_off_cpu(state, &wait->end, now);

@@ -46,14 +46,14 @@ int budget_default(enum hot_mode hot, double *share, struct error *error)
 static const char *consequence(enum guard_event event, const struct guard *guard, bool exact)
 {
 	if (event == GUARD_EXHAUSTED)
-		return "nothing is left to drop; counting the waits costs that much, until the load falls or pgstall stops";
+		return "nothing is left to drop; following waits and holders costs that much, until the load falls or pgstall stops";
 	if (event == GUARD_RECOVERED && guard->has_hot && guard->level == GUARD_FULL)
 		return exact ? "recovered the hot probes" : "recovered hot sampling";
 	if (event == GUARD_RECOVERED)
-		return "recovered detail (holders)";
+		return "recovered detail (page faults)";
 	if (guard->level == GUARD_NO_HOT)
 		return exact ? "dropped the hot probes" : "dropped hot sampling";
-	return "dropped detail (holders); waits are still counted and timed in full";
+	return "dropped detail (page faults); waits and holders are still followed in full";
 }
 
 bool budget_news(struct tracer *tracer, char *text, size_t size)

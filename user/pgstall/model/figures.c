@@ -162,7 +162,8 @@ void lock_figures(const struct snapshot *snapshot, const struct lock_row *row,
 		.max_ns = waits->count ? (double)waits->max_ns : NAN,
 		.spins = queues || waits->impossible ? NAN : (double)waits->spins,
 		.sleeps = waits->impossible ? NAN : (double)waits->sleeps,
-		.runqueue_ns = queues ? (double)waits->runqueue_ns : NAN,
+		.runqueue_ns =
+			queues || conditions->has_wait_events ? (double)waits->runqueue_ns : NAN,
 		.backend_share = snapshot->backend_ns
 					 ? (double)waits->wait_ns / (double)snapshot->backend_ns
 					 : NAN,

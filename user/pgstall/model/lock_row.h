@@ -40,6 +40,7 @@ struct held_function {
 struct waits {
 	uint64_t count, wait_ns, max_ns, runqueue_ns;
 	uint64_t unexamined_ns; /* wait time for which no holder was sought; it is `unknown` */
+	uint64_t backoff_ns;	/* a spinner slept on, charged to a holder that may have let go */
 	uint64_t spins, sleeps;
 	uint64_t impossible; /* waits whose spins and sleeps could not be true */
 	uint64_t modes[MODE_COUNT];

@@ -22,6 +22,7 @@ void overhead_add(struct overhead *to, const struct overhead *from)
 		to->costs[i] += from->costs[i];
 	to->base_ns += from->base_ns;
 	to->hot_off_ns += from->hot_off_ns;
+	to->faults_off_ns += from->faults_off_ns;
 	to->detail_off_ns += from->detail_off_ns;
 	to->level = from->level;
 }

@@ -9,7 +9,7 @@
 enum guard_level {
 	GUARD_FULL,
 	GUARD_NO_HOT,
-	GUARD_NO_DETAIL, /* no holders, and no faults in critical sections */
+	GUARD_NO_DETAIL, /* no faults in critical sections; in release 0.1, no holders either */
 	GUARD_LEVEL_COUNT,
 };
 
@@ -29,7 +29,8 @@ struct overhead {
 	uint64_t costs[COST_COUNT]; /* CPU time, in nanoseconds */
 	/* The costs are a share of this: the server's CPU time, or one CPU's if that was more. */
 	uint64_t base_ns;
-	uint64_t hot_off_ns, detail_off_ns;
+	uint64_t hot_off_ns, faults_off_ns;
+	uint64_t detail_off_ns; /* without holders or faults, which only older recordings have */
 	enum guard_level level; /* at the end */
 };
 

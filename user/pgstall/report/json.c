@@ -40,6 +40,8 @@ static json_t *json_of_overhead(const struct snapshot *snapshot)
 	object_set(object, "cost_ns", json_of_counts(cost_names, overhead->costs, COST_COUNT));
 	object_set(object, "level", json_string(guard_level_names[overhead->level]));
 	object_set(object, "hot_off_ns", json_of_count(overhead->hot_off_ns));
+	object_set(object, "faults_off_ns",
+		   json_of_count(overhead->faults_off_ns + overhead->detail_off_ns));
 	object_set(object, "detail_off_ns", json_of_count(overhead->detail_off_ns));
 	return object;
 }

@@ -187,6 +187,10 @@ json_t *json_of_lock(const struct snapshot *snapshot, const struct lock_row *row
 	object_set(object, "sleep_ns", json_of_count(waits->wait_ns - waits->cpu_ns));
 	object_set(object, "runqueue_ns", json_of_whole(figures.runqueue_ns));
 	object_set(object, "unexamined_ns", json_of_count(waits->unexamined_ns));
+	object_set(object, "backoff_ns",
+		   json_of_count_if(row->key.kind == LOCK_SPINLOCK &&
+					    snapshot->conditions.has_wait_events,
+				    waits->backoff_ns));
 	object_set(object, "max_ns", json_of_whole(figures.max_ns));
 	object_set(object, "p50_ns", json_of_whole(figures.p50_ns));
 	object_set(object, "p99_ns", json_of_whole(figures.p99_ns));

@@ -39,6 +39,8 @@ void conditions_with_drops(const struct snapshot *snapshot, struct conditions *c
 		  snapshot->overhead.hot_off_ns,
 		  conditions->hot == HOT_EXACT ? "their counts are lower bounds"
 					       : "any estimate is stretched from the rest");
+	note_drop(snapshot, conditions, "page faults with a spinlock held",
+		  snapshot->overhead.faults_off_ns, "they are known only for the rest");
 	note_drop(snapshot, conditions, "holders, and page faults with a spinlock held",
 		  snapshot->overhead.detail_off_ns, "they are known only for the rest");
 }

@@ -118,6 +118,15 @@ static void rows_discard(const struct bpf_map *map)
 		continue;
 }
 
+static double mean_wait_ns(const struct wait_row *row)
+{
+	double waits = 0;
+
+	for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+		waits += row->buckets[i];
+	return (double)row->wait_ns / waits;
+}
+
 static int by_time_inside(const void *first, const void *second)
 {
 	const struct hot_cost *a = first, *b = second;
@@ -137,7 +146,7 @@ static struct hot_cost stub_measure(const struct probes *probes, int stub)
 
 		cost->whole_ns = stub_call(stub, stub_entry(probes, stub));
 		if (stub == SPIN_STUB && row_take(probes->bpf->maps.waits, &wait_key, &waits))
-			cost->inside.ns = (double)waits.wait_ns / (double)waits.waits;
+			cost->inside.ns = mean_wait_ns(&waits);
 		if (stub == SPIN_STUB || !row_take(probes->bpf->maps.hot_calls, &hot_key, &calls))
 			continue;
 		cost->inside.ns = (double)calls.cpu_ns / (double)calls.calls;

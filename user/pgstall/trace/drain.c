@@ -7,7 +7,25 @@
 
 #include "base/alloc.h"
 
-#define BATCH 256
+#define BATCH 64
+
+/* Sources drain their maps from more than one thread. */
+static uint64_t failures;
+
+void map_failure_note(void)
+{
+	__atomic_add_fetch(&failures, 1, __ATOMIC_RELAXED);
+}
+
+uint64_t map_failures_take(void)
+{
+	return __atomic_exchange_n(&failures, 0, __ATOMIC_RELAXED);
+}
+
+bool flag_take(__u8 *flag)
+{
+	return __atomic_exchange_n(flag, 0, __ATOMIC_RELAXED);
+}
 
 void map_drain(const struct bpf_map *map, row_visitor *visit, void *context)
 {
@@ -22,13 +40,15 @@ void map_drain(const struct bpf_map *map, row_visitor *visit, void *context)
 
 		result = bpf_map_lookup_batch(bpf_map__fd(map), &position, &position, keys, values,
 					      &count, NULL);
-		if (result && result != -ENOENT)
+		if (result && result != -ENOENT) {
+			map_failure_note();
 			break;
+		}
 		for (size_t i = 0; i < count; i++)
 			if (visit(context, keys + i * key_size, values + i * value_size))
 				memmove(keys + taken++ * key_size, keys + i * key_size, key_size);
-		if (taken)
-			bpf_map_delete_batch(bpf_map__fd(map), keys, &taken, NULL);
+		if (taken && bpf_map_delete_batch(bpf_map__fd(map), keys, &taken, NULL))
+			map_failure_note();
 	}
 	free(keys);
 	free(values);

@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
+#include "pgstall/trace/drain.h"
 
 /*
  * A program's own clock misses the kernel's way to it, and the caches and predictors that it leaves
@@ -25,8 +26,10 @@ static void programs_read(struct meter_reading totals[METER_COUNT], const struct
 	struct meter_reading *each = xcalloc(cpus, sizeof(*each));
 
 	for (__u32 meter = 0; meter < METER_COUNT; meter++) {
-		if (bpf_map_lookup_elem(bpf_map__fd(probes->bpf->maps.meters), &meter, each))
+		if (bpf_map_lookup_elem(bpf_map__fd(probes->bpf->maps.meters), &meter, each)) {
+			map_failure_note();
 			continue;
+		}
 		totals[meter] = (struct meter_reading){ 0 };
 		for (size_t cpu = 0; cpu < cpus; cpu++) {
 			totals[meter].runs += each[cpu].runs;

@@ -131,6 +131,25 @@ static int counters_publish(struct probes *probes, const struct counters *counte
 	return result;
 }
 
+static void map_grow(struct bpf_map *map, __u32 entries)
+{
+	bpf_map__set_max_entries(map, bpf_map__max_entries(map) + entries);
+}
+
+/* Adds the room that each CPU has for itself. */
+static void maps_size(struct trace_bpf *bpf, __u32 cpus)
+{
+	bpf_map__set_max_entries(bpf->maps.events, EPOCHS * event_rows_in_epoch(cpus));
+	map_grow(bpf->maps.waits, EPOCHS * cpus * CPU_WAIT_ROWS);
+	map_grow(bpf->maps.tags, EPOCHS * cpus * CPU_OTHER_ROWS);
+	map_grow(bpf->maps.blames, EPOCHS * cpus * CPU_OTHER_ROWS);
+	map_grow(bpf->maps.charges, EPOCHS * cpus * CPU_OTHER_ROWS);
+	map_grow(bpf->maps.holds, EPOCHS * cpus * CPU_OTHER_ROWS);
+	map_grow(bpf->maps.queues, cpus * LRU_RESERVE);
+	/* A history is large, and few CPUs ever make one. */
+	map_grow(bpf->maps.histories, cpus * LRU_RESERVE / 8);
+}
+
 int probes_load(struct probes *probes, const struct counters *counters, struct error *error)
 {
 	struct trace_bpf *bpf = probes->bpf;
@@ -141,8 +160,7 @@ int probes_load(struct probes *probes, const struct counters *counters, struct e
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		bpf->rodata->settings.counters |= (counters->fds[i] != NULL) << i;
 	bpf_map__set_max_entries(bpf->maps.counters, COUNTER_COUNT * counters->cpus);
-	bpf_map__set_max_entries(bpf->maps.histories, MAX(bpf_map__max_entries(bpf->maps.histories),
-							  (__u32)counters->cpus * LRU_RESERVE));
+	maps_size(bpf, counters->cpus);
 	if (!probes->server.hot_entries.count) {
 		bpf_program__set_autoload(bpf->progs.hot_entry, false);
 		bpf_program__set_autoload(bpf->progs.hot_return, false);

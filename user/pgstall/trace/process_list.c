@@ -8,9 +8,13 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
+#include "pgstall/trace/drain.h"
 
 /* By this age a process has settled on what it is, and most connections of a storm have gone. */
 #define CLASSIFIED_AGE_NS (200 * NS_PER_MS)
+
+/* The kernel runs the program again for a task whose entry does not fit its buffer of 32 KB. */
+#define ENTRIES_EACH_READ (30000 / sizeof(struct process_entry))
 
 static int by_pid(const void *first, const void *second)
 {
@@ -19,11 +23,11 @@ static int by_pid(const void *first, const void *second)
 	return (a->now.pid > b->now.pid) - (a->now.pid < b->now.pid);
 }
 
-/* Returns a negative errno. */
+/* The iterator goes by pid. Returns a negative errno. */
 static int processes_read(struct bpf_link *link, struct process **processes, size_t *count)
 {
 	int fd = bpf_iter_create(bpf_link__fd(link)), result;
-	struct process_entry entries[256];
+	struct process_entry entries[ENTRIES_EACH_READ];
 	ssize_t got;
 
 	if (fd < 0)
@@ -41,64 +45,66 @@ static int processes_read(struct bpf_link *link, struct process **processes, siz
 int process_list_read(struct process_list *process_list, const struct probes *probes,
 		      struct error *error)
 {
-	/* Read first: a process that exits meanwhile is then counted late, not twice. */
-	struct trace_totals totals = probes->bpf->bss->totals;
-	uint64_t backend_ns = totals.exited_alive_ns, cpu_ns = totals.exited_cpu_ns;
-	uint64_t backend_cpu_ns = totals.exited_backend_cpu_ns,
-		 runqueue_ns = totals.exited_runqueue_ns;
+	const struct process *before = process_list->processes;
+	const struct process *end = before ? before + process_list->count : NULL;
 	struct process *processes = NULL;
 	size_t count = 0;
-	int result;
+	int result = processes_read(process_list->link, &processes, &count);
 
-	result = processes_read(process_list->link, &processes, &count);
+	probes->bpf->bss->auxiliaries_found = false;
 	if (result) {
 		free(processes);
 		return error_bpf(error, "list the server's processes", result);
 	}
-	if (count)
-		qsort(processes, count, sizeof(*processes), by_pid);
 	for (struct process *process = processes; count && process < processes + count; process++) {
-		const struct process *before =
-			process_list->count ? bsearch(process, process_list->processes,
-						      process_list->count, sizeof(*process), by_pid)
-					    : NULL;
+		bool is_known;
 
+		while (before != end && by_pid(before, process) < 0)
+			before++;
+		is_known = before != end && !by_pid(before, process) &&
+			   before->now.alive_ns <= process->now.alive_ns;
 		process->recent_cpu_ns =
 			process->now.cpu_ns -
-			(before ? MIN(before->now.cpu_ns, process->now.cpu_ns) : 0);
-		process->classified = before && before->classified &&
-				      before->now.alive_ns <= process->now.alive_ns;
-		cpu_ns += process->now.cpu_ns;
-		if (process->now.auxiliary && before && !before->now.auxiliary) {
-			process_list->misfiled.alive_ns += before->now.alive_ns;
-			process_list->misfiled.cpu_ns += before->now.cpu_ns;
-			process_list->misfiled.runqueue_ns += before->now.runqueue_ns;
-		}
-		if (process->now.auxiliary)
-			continue;
-		backend_ns += process->now.alive_ns;
-		backend_cpu_ns += process->now.cpu_ns;
-		runqueue_ns += process->now.runqueue_ns;
+			(is_known ? MIN(before->now.cpu_ns, process->now.cpu_ns) : 0);
+		process->classified = is_known && before->classified;
 	}
 	free(process_list->processes);
 	process_list->processes = processes;
 	process_list->count = count;
-	backend_ns += process_list->misfiled.alive_ns;
-	backend_cpu_ns += process_list->misfiled.cpu_ns;
-	runqueue_ns += process_list->misfiled.runqueue_ns;
-	process_list->backend_ns = MAX(process_list->backend_ns, backend_ns);
-	process_list->backend_cpu_ns = MAX(process_list->backend_cpu_ns, backend_cpu_ns);
-	process_list->backend_runqueue_ns = MAX(process_list->backend_runqueue_ns, runqueue_ns);
-	process_list->cpu_ns = MAX(process_list->cpu_ns, cpu_ns);
+	return 0;
+}
+
+static uint64_t sum_take(__u64 *sum)
+{
+	return __atomic_exchange_n(sum, 0, __ATOMIC_RELAXED);
+}
+
+int process_list_cut(struct process_list *process_list, const struct probes *probes,
+		     struct error *error)
+{
+	struct trace_totals *totals = &probes->bpf->bss->totals;
+	struct epoch_clocks *clocks = &totals->clocks[probes->control->epoch];
+
+	probes->control->cut_wanted = true;
+	if (process_list_read(process_list, probes, error))
+		return -1;
+	process_list->cpu_ns += sum_take(&clocks->cpu_ns);
+	process_list->backend_ns += sum_take(&clocks->backends.alive_ns);
+	process_list->backend_cpu_ns += sum_take(&clocks->backends.cpu_ns);
+	process_list->backend_runqueue_ns += sum_take(&clocks->backends.runqueue_ns);
+	process_list->forks = totals->forks;
 	return 0;
 }
 
 static void process_classify(struct process *process, const struct probes *probes,
 			     const struct server *server)
 {
-	if (server_is_auxiliary(server, (pid_t)process->now.pid))
-		bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.auxiliaries), &process->now.pid,
-				    &(__u8){ 1 }, BPF_ANY);
+	if (!server_is_auxiliary(server, (pid_t)process->now.pid))
+		return;
+	probes->bpf->bss->auxiliaries_found = true;
+	if (bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.auxiliaries), &process->now.pid,
+				&(__u8){ 1 }, BPF_ANY))
+		map_failure_note();
 }
 
 void process_list_classify(struct process_list *process_list, const struct probes *probes,
@@ -114,23 +120,13 @@ void process_list_classify(struct process_list *process_list, const struct probe
 	}
 }
 
-static int iterator_run(struct bpf_link *link, struct error *error)
+int process_list_adopt(const struct process_list *process_list, struct error *error)
 {
 	struct process *unused = NULL;
-	int result = processes_read(link, &unused, &(size_t){ 0 });
+	int result = processes_read(process_list->adopt_link, &unused, &(size_t){ 0 });
 
 	free(unused);
 	return result ? error_bpf(error, "examine the server's processes", result) : 0;
-}
-
-int process_list_adopt(const struct process_list *process_list, struct error *error)
-{
-	return iterator_run(process_list->adopt_link, error);
-}
-
-int process_list_find_sleepers(const struct process_list *process_list, struct error *error)
-{
-	return iterator_run(process_list->link, error);
 }
 
 int process_list_open(struct process_list *process_list, struct probes *probes,
@@ -145,7 +141,7 @@ int process_list_open(struct process_list *process_list, struct probes *probes,
 	for (int pass = 0; pass < 2; pass++)
 		if (process_list_read(process_list, probes, error))
 			return -1;
-	if (!probes->bpf->bss->postmaster_tgid)
+	if (!probes->control->postmaster)
 		return error_set(error,
 				 "the server (pid %d) exited while we were attaching; try again",
 				 probes->cluster->pid);
@@ -153,7 +149,7 @@ int process_list_open(struct process_list *process_list, struct probes *probes,
 		process_classify(&process_list->processes[i], probes, server);
 		process_list->processes[i].classified = true;
 	}
-	return process_list_read(process_list, probes, error);
+	return 0;
 }
 
 void process_list_close(struct process_list *process_list)

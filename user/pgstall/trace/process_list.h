@@ -15,11 +15,9 @@ struct process_list {
 	struct bpf_link *link, *adopt_link;
 	struct process *processes; /* by pid */
 	size_t count;
-	/* Since we attached, the dead included. */
+	/* From when we attached to the last cut, the dead included. */
 	uint64_t cpu_ns, forks;
 	uint64_t backend_ns, backend_cpu_ns, backend_runqueue_ns; /* without the auxiliaries */
-	/* What auxiliaries added before they were recognised. It has been reported, so it stays. */
-	struct process_entry misfiled;
 };
 
 /* Starts following the processes that exist; the fork hook does the same for later ones. */
@@ -29,15 +27,19 @@ int process_list_open(struct process_list *process_list, struct probes *probes,
 int process_list_read(struct process_list *process_list, const struct probes *probes,
 		      struct error *error);
 
+/*
+ * A reading that also ends the probes' epoch, and arms or disarms them as `armed_wanted` says. The
+ * totals go up to that moment, control->cut_ns, however long the reading takes.
+ */
+int process_list_cut(struct process_list *process_list, const struct probes *probes,
+		     struct error *error);
+
 /* Tells the next reading which of the newer processes are auxiliaries, as after a crash. */
 void process_list_classify(struct process_list *process_list, const struct probes *probes,
 			   const struct server *server);
 
 /* Finds the locks that tasks already hold while off their CPUs. */
 int process_list_adopt(const struct process_list *process_list, struct error *error);
-
-/* Opens a wait for each task that is asleep on its semaphore without one. So does any reading. */
-int process_list_find_sleepers(const struct process_list *process_list, struct error *error);
 
 void process_list_close(struct process_list *process_list);
 

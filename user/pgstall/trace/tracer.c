@@ -13,6 +13,7 @@
 #include "base/util.h"
 #include "pgstall/model/groups.h"
 #include "pgstall/trace/cross_check.h"
+#include "pgstall/trace/drain.h"
 #include "pgstall/trace/running.h"
 #include "pgstall/trace/waits.h"
 
@@ -165,19 +166,18 @@ struct tracer *tracer_open(const struct cluster *cluster, const struct tracer_op
 		return NULL;
 	}
 	last = clock_pair_read();
-	__atomic_store_n(&trace->probes.control->armed, true, __ATOMIC_SEQ_CST);
-
 	trace->conditions.tsc_per_ns =
 		(double)(last.tsc - first.tsc) / (double)(last.ns - first.ns);
 	guard_init(&tracer->guard, options->max_overhead,
 		   running_drops_at(&tracer->sources, GUARD_NO_HOT));
-	snapshot_begin(tracer, last.ns);
-	/* Those who sleep already are found now, since the scheduler shows every later sleep. */
-	if (process_list_find_sleepers(&trace->process_list, error)) {
+	/* This also finds those who sleep already. The scheduler shows every later sleep. */
+	trace->probes.control->armed_wanted = true;
+	if (process_list_cut(&trace->process_list, &trace->probes, error)) {
 		tracer_close(tracer);
 		return NULL;
 	}
-	tracer->due_ns = last.ns + FIRST_POLL_NS;
+	snapshot_begin(tracer, trace->probes.control->cut_ns);
+	tracer->due_ns = tracer->began_ns + FIRST_POLL_NS;
 	/* Analysis and loading used far more memory than tracing does. */
 	malloc_trim(0);
 	meter_reset(&tracer->meter, &trace->probes, &trace->process_list);
@@ -214,7 +214,7 @@ static struct guard_sample tracer_account(struct tracer *tracer, uint64_t elapse
 	sample = meter_sum(&tracer->meter, growth, elapsed_ns, &step);
 	step.level = guard->level;
 	step.hot_off_ns = guard->has_hot && guard->level >= GUARD_NO_HOT ? elapsed_ns : 0;
-	step.detail_off_ns = guard->level >= GUARD_NO_DETAIL ? elapsed_ns : 0;
+	step.faults_off_ns = guard->level >= GUARD_NO_DETAIL ? elapsed_ns : 0;
 	overhead_add(&tracer->snapshot.overhead, &step);
 	return sample;
 }
@@ -232,16 +232,12 @@ static int tracer_advance(struct tracer *tracer, const struct guard_sample *samp
 	return running_advance(&tracer->sources, error);
 }
 
-/* Starts a new epoch and takes everything of the old one. Returns when that ended. */
-static uint64_t tracer_collect(struct tracer *tracer)
+/* Takes everything of an epoch that has ended. */
+static void tracer_collect(struct tracer *tracer, uint64_t number)
 {
 	struct probes *probes = &tracer->trace.probes;
-	struct epoch epoch = { .number = probes->control->epoch, .snapshot = &tracer->snapshot };
-	uint64_t ended_ns;
+	struct epoch epoch = { .number = number, .snapshot = &tracer->snapshot };
 
-	__atomic_store_n(&probes->control->epoch, (epoch.number + 1) % EPOCHS, __ATOMIC_SEQ_CST);
-	ended_ns = clock_ns(CLOCK_MONOTONIC);
-	probes_synchronize(probes);
 	waits_collect(&tracer->trace, &epoch);
 	running_collect(&tracer->sources, &epoch);
 	waits_release(&epoch);
@@ -252,7 +248,7 @@ static uint64_t tracer_collect(struct tracer *tracer)
 		tracer->snapshot.lost[i] += total - tracer->lost[i];
 		tracer->lost[i] = total;
 	}
-	return ended_ns;
+	tracer->snapshot.lost[LOST_MAP_READS] += map_failures_take();
 }
 
 static int tracer_list_processes(struct tracer *tracer, struct error *error)
@@ -260,9 +256,10 @@ static int tracer_list_processes(struct tracer *tracer, struct error *error)
 	struct process_list *now = &tracer->trace.process_list;
 	struct snapshot *snapshot = &tracer->snapshot;
 
-	if (process_list_read(now, &tracer->trace.probes, error))
+	if (process_list_cut(now, &tracer->trace.probes, error))
 		return -1;
 	process_list_classify(now, &tracer->trace.probes, tracer->trace.server);
+	snapshot->length_ns = tracer->trace.probes.control->cut_ns - tracer->began_ns;
 	snapshot->backend_ns = now->backend_ns - tracer->began.backend_ns;
 	snapshot->activity.cpu_ns = now->backend_cpu_ns - tracer->began.backend_cpu_ns;
 	snapshot->activity.runqueue_ns =
@@ -275,22 +272,19 @@ static int tracer_gather(struct tracer *tracer, bool last, struct error *error)
 {
 	struct server *server = tracer->trace.server;
 	struct snapshot *snapshot = &tracer->snapshot;
-	uint64_t disarmed_ns = 0, earlier_ns = snapshot->length_ns;
+	struct probes *probes = &tracer->trace.probes;
+	uint64_t epoch = probes->control->epoch, earlier_ns = snapshot->length_ns;
 	struct guard_sample sample;
 
-	if (last) {
-		__atomic_store_n(&tracer->trace.probes.control->armed, false, __ATOMIC_SEQ_CST);
-		disarmed_ns = clock_ns(CLOCK_MONOTONIC);
-	}
+	probes->control->armed_wanted = !last;
 	if (tracer_list_processes(tracer, error))
 		return -1;
 	running_sample(&tracer->sources, snapshot);
-	snapshot->length_ns = tracer_collect(tracer) - tracer->began_ns;
-	if (last) {
-		snapshot->length_ns = disarmed_ns - tracer->began_ns;
-		/* A probe that was running as we disarmed may have added to the new epoch. */
-		tracer_collect(tracer);
-	}
+	probes_synchronize(probes);
+	tracer_collect(tracer, epoch);
+	/* A probe that was running as we disarmed may have added to the new epoch. */
+	if (last)
+		tracer_collect(tracer, probes->control->epoch);
 	snapshot_trim(snapshot);
 	if (tracer->polls++ % POLLS_PER_REFRESH == 0 || last)
 		server_refresh(server);

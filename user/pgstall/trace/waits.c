@@ -32,11 +32,10 @@ static bool take_wait(void *context, const void *raw_key, const void *value)
 	const struct wait_key *key = raw_key;
 	const struct wait_row *row = value;
 	struct waits waits = {
-		.count = row->waits,
 		.wait_ns = row->wait_ns,
 		.max_ns = row->max_ns,
 		.runqueue_ns = row->runqueue_ns,
-		.unexamined_ns = row->unexamined_ns,
+		.backoff_ns = row->backoff_ns,
 		.spins = row->spins,
 		.sleeps = row->sleeps,
 		.impossible = row->impossible,
@@ -45,32 +44,37 @@ static bool take_wait(void *context, const void *raw_key, const void *value)
 		.hot_overlap = row->hot_overlap,
 		.cpu_ns = row->cpu_ns,
 	};
+	uint64_t buckets[HISTOGRAM_BUCKETS];
 	struct wait_link *link;
 	struct lock_key name;
 
 	if (key->epoch != drain->epoch->number)
 		return false;
+	for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+		waits.count += buckets[i] = row->buckets[i];
+	if (key->kind >= WAIT_LWLOCK)
+		waits.sleeps = waits.count;
 	memcpy(waits.modes, row->modes, sizeof(waits.modes));
 	counts_from_readings(waits.counters, row->counters);
 	wait_name(drain->trace, key, (pid_t)row->pid, &name);
 	name.waiter = identities_name(&drain->trace->identities, &key->identity, snapshot);
 	link = xcalloc(1, sizeof(*link));
-	*link = (struct wait_link){ .id = row->id,
+	/* A row that no other map refers to has no id, so it gets one that no row has. */
+	*link = (struct wait_link){ .id = row->id ?: (uintptr_t)link | 1ULL << 63,
 				    .key = *key,
+				    .held_ns = row->wait_ns - row->runqueue_ns,
 				    .row = snapshot_lock(snapshot, &name) };
 	HASH_ADD(hh, drain->epoch->waits, id, sizeof(link->id), link);
-	lock_add_waits(link->row, &waits, (const uint64_t *)row->buckets);
+	lock_add_waits(link->row, &waits, buckets);
 	return true;
 }
 
 void waits_collect(struct trace *trace, struct epoch *epoch)
 {
-	__u32 *row_count = &trace->probes.control->wait_rows[epoch->number];
-
-	if (*row_count)
+	if (flag_take(&trace->probes.control->waited[epoch->number]))
 		map_drain(trace->probes.bpf->maps.waits, take_wait,
 			  &(struct wait_drain){ trace, epoch });
-	*row_count = 0;
+	trace->probes.control->wait_rows[epoch->number] = 0;
 }
 
 const struct wait_link *waits_find(const struct epoch *epoch, uint64_t id)

@@ -9,6 +9,7 @@
 struct wait_link {
 	uint64_t id;
 	struct wait_key key;
+	uint64_t held_ns; /* the waiting that holders are to account for */
 	struct lock_row *row;
 	UT_hash_handle hh;
 };

@@ -106,6 +106,7 @@ static const struct field overhead_fields[] = {
 	ARRAY("costs", costs, number_element, cost_names),
 	COUNT(base_ns),
 	COUNT(hot_off_ns),
+	COUNT(faults_off_ns),
 	COUNT(detail_off_ns),
 	CHOICE("level", level, guard_level_names),
 	{ 0 },

@@ -19,6 +19,7 @@ static const struct field fields[] = {
 	FIELD(FIELD_PEAK, "max_ns", waits.max_ns),
 	WAITS(runqueue_ns),
 	WAITS(unexamined_ns),
+	WAITS(backoff_ns),
 	WAITS(cpu_ns),
 	WAITS(spins),
 	WAITS(sleeps),

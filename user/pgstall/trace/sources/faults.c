@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/util.h"
 #include "pgstall/server/symbols/lock_names.h"
 #include "pgstall/trace/drain.h"
 
@@ -37,6 +38,7 @@ static int faults_attach(struct trace *trace, void *hooks, struct error *error)
 
 	if (!result)
 		result = attach_fault_ends(probes, PERF_COUNT_SW_PAGE_FAULTS_MAJ, hooks);
+	probes->control->faults_since = clock_ns(CLOCK_MONOTONIC);
 	if (!result)
 		result =
 			attachments_add(hooks, bpf_program__attach(probes->bpf->progs.fault_start));
@@ -75,7 +77,7 @@ static void faults_collect(struct trace *trace, void *hooks, const struct epoch 
 {
 	struct trace_bpf *bpf = trace->probes.bpf;
 
-	if (__atomic_exchange_n(&bpf->bss->totals.faulted[epoch->number], 0, __ATOMIC_RELAXED))
+	if (flag_take(&trace->probes.control->faulted[epoch->number]))
 		map_drain(bpf->maps.faults, take_fault, &(struct drain){ trace, epoch });
 }
 

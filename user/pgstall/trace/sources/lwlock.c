@@ -120,7 +120,7 @@ static void lwlock_collect(struct trace *trace, void *state, const struct epoch 
 {
 	struct trace_bpf *bpf = trace->probes.bpf;
 
-	if (__atomic_exchange_n(&bpf->bss->totals.tagged[epoch->number], 0, __ATOMIC_RELAXED))
+	if (flag_take(&trace->probes.control->tagged[epoch->number]))
 		map_drain(bpf->maps.tags, take_tag, &(struct drain){ trace, epoch });
 }
 
