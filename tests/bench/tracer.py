@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What tracing costs a server: pgstall against no tracer and against bpftrace.
+"""What probes on the hot functions and on s_lock do to a server: pgstall against bpftrace.
 
 One unbroken pgbench runs while the tracers take turns, in a shuffled order, for one window each.
 """
@@ -44,8 +44,6 @@ class Comparison:
 
 
 COMPARISONS = {
-    "default": Comparison(["select-only", "tpcb", "wal-write"],
-                          ["none", "pgstall", "pgstall-lean", "bpftrace-usdt"], "tps", 28),
     "exact": Comparison(["select-only", "tpcb", "wal-write"],
                         ["none", "pgstall-exact", "bpftrace-three"], "tps", 4),
     "contention": Comparison(["wal-insert-spin"],
@@ -77,7 +75,7 @@ def count_transactions(logs: Path, windows: list[Window]) -> None:
     for window in windows:
         count = bisect.bisect(ends, window.end) - bisect.bisect(ends, window.start)
         window.tps = count / (window.end - window.start)
-        window.per_cpu_second = count / (window.cpu_ns / 1e9)
+        window.per_cpu_second = count / (window.cpu_ns / 1e9) if window.cpu_ns else 0
 
 
 def cpu_times(pids: list[int]) -> dict[Path, int]:
@@ -91,9 +89,10 @@ def cpu_times(pids: list[int]) -> dict[Path, int]:
 
 
 @contextlib.contextmanager
-def server_for(build: Build, workload: str) -> Iterator[Cluster]:
+def server_for(build: Build, workload: str,
+               settings: Optional[dict[str, object]] = None) -> Iterator[Cluster]:
     with (tempfile.TemporaryDirectory(prefix="pgstall-", dir="/dev/shm") as memory,
-          Cluster(build, SETTINGS, start=False) as cluster):
+          Cluster(build, SETTINGS | (settings or {}), start=False) as cluster):
         if workload == "wal-write":
             cluster.configure(FAST_DISK)
             run(["cp", "-a", f"{cluster.data_dir}/pg_wal/.", memory])
@@ -154,10 +153,9 @@ def summarise(series: Series, field: str) -> str:
     text = table(["Tracer", f"{'Throughput' if field == 'tps' else 'Spinlock waits'} ratio",
                   "Work per CPU ratio", "tps", "LWLock sleeps/s", "Spinlock waits/s",
                   "Own estimate", "Ratio that implies", "Attach, s", "Memory, MB"], rows)
-    for ours, rival in (("pgstall", "bpftrace-usdt"), ("pgstall-lean", "bpftrace-usdt"),
-                        ("pgstall-exact", "bpftrace-three")):
-        if ours in series and rival in series:
-            text += f"\n{ours} / {rival}: {compare(ours, rival, field)}"
+    if "pgstall-exact" in series and "bpftrace-three" in series:
+        text += (f"\npgstall-exact / bpftrace-three:"
+                 f" {compare('pgstall-exact', 'bpftrace-three', field)}")
     return text
 
 
@@ -178,7 +176,7 @@ def main() -> None:
     options = parse_options()
     build = default_build()
     if os.geteuid() != 0 or not build:
-        sys.exit("this needs root and a PostgreSQL: run `sudo make bench-tracer`")
+        sys.exit("this needs root and a PostgreSQL: run `sudo make bench-probes`")
     print(f"PostgreSQL {build.version}; {machine()}")
     print(f"Ratios are medians over rounds, with 95% intervals. {CONTROL} is the baseline again.")
     print("Work per CPU is transactions per CPU-second of the server, pgbench and the tracer.")
@@ -186,9 +184,6 @@ def main() -> None:
     for name in options.comparisons:
         comparison = COMPARISONS[name]
         arms = [comparison.arms[0], *(options.arms or comparison.arms[1:])]
-        if "bpftrace-usdt" in arms and not build.has_usdt:
-            print(f"\nSkipping bpftrace-usdt: {build} has no USDT probes.")
-            arms.remove("bpftrace-usdt")
         rounds = options.rounds or comparison.rounds
         for workload in options.workloads or comparison.workloads:
             print(f"\n{name}: {workload}, {options.clients or CLIENTS[workload]} clients,"

@@ -8,19 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator, Optional
 
-from tests.harness import Cluster, wait_until
+from tests.harness import Cluster
 from tests.harness.bpftrace import Bpftrace
 from tests.trace.tracer import Trace, total
 
 # After attaching and after detaching, for the load to find its pace again.
 SETTLE_SECONDS = 0.1
 
-# The overhead guard moves between the first two, so each is measured with the guard held there.
 _PGSTALL = {"pgstall": ["--max-overhead", "off"],
-            "pgstall-lean": ["--max-overhead", "0.001", "--hot", "off"],
-            "pgstall-off": ["--max-overhead", "off", "--hot", "off"],
             "pgstall-exact": ["--max-overhead", "off", "--hot", "exact"]}
-ARMS = [*_PGSTALL, "bpftrace-usdt", "bpftrace-three", "bpftrace-entry"]
+ARMS = [*_PGSTALL, "bpftrace-three", "bpftrace-entry"]
 
 
 @dataclass
@@ -36,13 +33,15 @@ class Findings:
     own_cpus: Optional[float] = None
 
 
-def _script(arm: str, postgres: Path, seconds: float) -> str:
-    if arm == "bpftrace-usdt":
-        probe = f"usdt:{postgres}:postgresql:lwlock__wait"
-        return (f"{probe}__start {{ @start[tid] = nsecs; }}"
-                f"{probe}__done /@start[tid]/ {{"
-                " @ns[str(arg0)] = hist(nsecs - @start[tid]); delete(@start[tid]); }")
+def usdt_script(postgres: Path) -> str:
+    """Keeps a histogram of the waits for each name of LWLock."""
+    probe = f"usdt:{postgres}:postgresql:lwlock__wait"
+    return (f"{probe}__start {{ @start[tid] = nsecs; }}"
+            f"{probe}__done /@start[tid]/ {{"
+            " @ns[str(arg0)] = hist(nsecs - @start[tid]); delete(@start[tid]); }")
 
+
+def _script(arm: str, postgres: Path, seconds: float) -> str:
     first, last = (int(edge * 1e9) for edge in (SETTLE_SECONDS, SETTLE_SECONDS + seconds))
     count = f"if (nsecs >= @ready + {first} && nsecs < @ready + {last}) {{ @calls = count(); }}"
     if arm == "bpftrace-entry":
@@ -77,8 +76,6 @@ def attached(arm: str, cluster: Cluster, seconds: float) -> Iterator[Findings]:
         with Trace(cluster, *_PGSTALL[arm]) as trace:
             findings.pid = trace.process.pid
             findings.attach_seconds = time.monotonic() - start
-            if arm == "pgstall-lean":
-                wait_until(lambda: "dropped detail" in trace.errors, "the guard")
             yield findings
             findings.memory_bytes = _memory_bytes(trace.process.pid)
         overhead = trace.report["overhead"]
@@ -93,5 +90,4 @@ def attached(arm: str, cluster: Cluster, seconds: float) -> Iterator[Findings]:
             findings.attach_seconds = time.monotonic() - start
             yield findings
             findings.memory_bytes = _memory_bytes(bpftrace.process.pid)
-        if arm != "bpftrace-usdt":
-            findings.spinlock_rate = bpftrace.maps.get("@calls", 0) / seconds
+        findings.spinlock_rate = bpftrace.maps.get("@calls", 0) / seconds
