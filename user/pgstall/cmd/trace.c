@@ -48,7 +48,8 @@ static const struct option options[] = {
 static const struct command_syntax syntax = {
 	.help = "Usage: pgstall trace [OPTIONS]\n\n"
 		"Says what limits a running PostgreSQL, who causes it, and where the time goes.\n\n" SESSION_HELP
-		"      --format FORMAT     text (default), json, csv, or folded for flame graphs\n"
+		"      --format FORMAT     text (default), json, csv; for flame graphs, folded (waits)\n"
+		"                          or folded-cpu (time on a CPU)\n"
 		"      --verbose           the long text report, with histograms and every table\n"
 		"      --top N             rows in each table of a text report, however long that makes it\n\n"
 		"Examples:\n"
@@ -77,7 +78,7 @@ int command_trace(int argc, char **argv, struct error *error)
 
 	if (parsed)
 		return parsed < 0 ? -1 : 0;
-	if (command.output.format == FORMAT_FOLDED && !command.grouping_given)
+	if (format_is_folded(command.output.format) && !command.grouping_given)
 		command.session.tracer.by = BY_CALLER;
 	return session_run(&command.session,
 			   &(struct session_view){ .context = &command, .on_snapshot = report },

@@ -7,6 +7,7 @@ const char *const format_names[FORMAT_COUNT] = {
 	[FORMAT_JSON] = "json",
 	[FORMAT_CSV] = "csv",
 	[FORMAT_FOLDED] = "folded",
+	[FORMAT_FOLDED_CPU] = "folded-cpu",
 };
 
 void output_report(FILE *out, const struct snapshot *snapshot, const struct output_options *options,
@@ -16,6 +17,8 @@ void output_report(FILE *out, const struct snapshot *snapshot, const struct outp
 		output_json(out, snapshot);
 	} else if (options->format == FORMAT_FOLDED) {
 		output_folded(out, snapshot);
+	} else if (options->format == FORMAT_FOLDED_CPU) {
+		output_folded_cpu(out, snapshot);
 	} else if (options->format == FORMAT_CSV) {
 		if (first)
 			output_csv_header(out);

@@ -14,10 +14,16 @@ enum format {
 	FORMAT_JSON,
 	FORMAT_CSV,
 	FORMAT_FOLDED,
+	FORMAT_FOLDED_CPU,
 	FORMAT_COUNT,
 };
 
 extern const char *const format_names[FORMAT_COUNT];
+
+static inline bool format_is_folded(enum format format)
+{
+	return format == FORMAT_FOLDED || format == FORMAT_FOLDED_CPU;
+}
 
 struct vitals;
 
@@ -41,6 +47,7 @@ void output_text(FILE *out, const struct snapshot *snapshot, const struct output
 void output_json(FILE *out, const struct snapshot *snapshot);
 
 void output_folded(FILE *out, const struct snapshot *snapshot);
+void output_folded_cpu(FILE *out, const struct snapshot *snapshot);
 
 void output_csv_header(FILE *out);
 void output_csv(FILE *out, const struct snapshot *snapshot);
