@@ -2,6 +2,7 @@
 /* The tracer's BPF object. Each header is one group of programs, or what they have in common. */
 #include "bpf/trace/process_list.h"
 #include "bpf/trace/hot_probes.h"
+#include "bpf/trace/profile.h"
 #include "bpf/trace/sched_probes.h"
 #include "bpf/trace/spin_probes.h"
 

@@ -6,17 +6,9 @@
 
 /* Recordings and reports have the tables in this order, so a new one goes last. */
 const struct row_table *const row_tables[] = {
-	&lock_rows,
-	&hash_table_rows,
-	&section_fault_rows,
-	&open_wait_rows,
-	&wait_event_rows,
-	&lock_root_rows,
-	&session_rows,
-	&statement_rows,
-	&profile_rows,
-	&hint_spin_rows,
-	NULL,
+	&lock_rows,	  &hash_table_rows, &section_fault_rows, &open_wait_rows,
+	&wait_event_rows, &lock_root_rows,  &session_rows,	 &statement_rows,
+	&profile_rows,	  &cpu_stack_rows,  &hint_spin_rows,	 NULL,
 };
 
 void snapshot_trim(struct snapshot *snapshot)

@@ -131,7 +131,8 @@ static int by_time_inside(const void *first, const void *second)
 {
 	const struct hot_cost *a = first, *b = second;
 
-	return (a->inside.ns > b->inside.ns) - (a->inside.ns < b->inside.ns);
+	/* Probes on entries alone measure no time inside. */
+	return DESCENDING(b->inside.ns, a->inside.ns) ?: DESCENDING(b->whole_ns, a->whole_ns);
 }
 
 static struct hot_cost stub_measure(const struct probes *probes, int stub)
