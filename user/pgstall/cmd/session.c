@@ -20,6 +20,8 @@
 /* Ending an interval waits for running probes, which takes some tens of milliseconds. */
 #define SHORTEST_INTERVAL_NS (100 * NS_PER_MS)
 
+#define HIGHEST_SAMPLE_HZ 10000
+
 #define SIBLINGS_NAMED 4
 #define WARNING_PERIOD_NS (10 * NS_PER_S)
 
@@ -56,6 +58,17 @@ struct session {
 	bool gap_restarts; /* the postmaster exited in it */
 	char complaint[sizeof(((struct error *)0)->text)];
 };
+
+static int sample_rate_parse(const char *value, int *hz, struct error *error)
+{
+	long count = -1;
+
+	if (strcmp(value, "off") != 0 &&
+	    parse_count("--sample-rate", value, HIGHEST_SAMPLE_HZ, &count, error))
+		return -1;
+	*hz = (int)count;
+	return 0;
+}
 
 int session_take(struct session_options *options, int option, const char *value,
 		 struct error *error)
@@ -95,6 +108,8 @@ int session_take(struct session_options *options, int option, const char *value,
 	case OPTION_QUERY_TEXT:
 		options->query_text = true;
 		return 0;
+	case OPTION_SAMPLE_RATE:
+		return sample_rate_parse(value, &options->tracer.sample_hz, error);
 	case OPTION_EVENT:
 		options->tracer.events[COUNTER_EVENT] = value;
 		return 0;

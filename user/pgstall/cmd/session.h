@@ -24,6 +24,7 @@ enum session_option {
 	OPTION_BY,
 	OPTION_DSN,
 	OPTION_QUERY_TEXT,
+	OPTION_SAMPLE_RATE,
 	OPTION_EVENT,
 	OPTION_CYCLE_EVENT,
 	OPTION_STALL_EVENT,
@@ -37,6 +38,7 @@ enum session_option {
 	{ "hot", required_argument, NULL, OPTION_HOT }, \
 	{ "waits", required_argument, NULL, OPTION_WAITS }, \
 	{ "max-overhead", required_argument, NULL, OPTION_MAX_OVERHEAD }, \
+	{ "sample-rate", required_argument, NULL, OPTION_SAMPLE_RATE }, \
 	{ "event", required_argument, NULL, OPTION_EVENT }, \
 	{ "cycle-event", required_argument, NULL, OPTION_CYCLE_EVENT }, \
 	{ "stall-event", required_argument, NULL, OPTION_STALL_EVENT }
@@ -47,6 +49,8 @@ enum session_option {
 	"                          also counts those that never left the CPU\n" \
 	"      --max-overhead PCT  over this share of the server's CPU time, drop hot sampling,\n" \
 	"                          then holders; or off (default: 2, but off with --hot exact)\n" \
+	"      --sample-rate HZ    samples a second on each CPU, for the profile and hold times;\n" \
+	"                          or off (default: as many as cost about 0.2%)\n" \
 	"      --event NAME        also count this perf event for each lock and table\n" \
 	"      --cycle-event NAME  the perf event for cycles (default: the PMU's, else the TSC)\n" \
 	"      --stall-event NAME  the perf event for stalled cycles (default: by processor)\n"
