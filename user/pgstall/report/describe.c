@@ -3,6 +3,7 @@
 #include "pgstall/report/describe.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -15,7 +16,7 @@
 
 #define CALLERS_SHOWN 3
 
-static struct label __attribute__((format(printf, 1, 2))) label_of(const char *format, ...)
+struct label label_of(const char *format, ...)
 {
 	struct label label;
 	va_list args;
@@ -24,6 +25,43 @@ static struct label __attribute__((format(printf, 1, 2))) label_of(const char *f
 	text_format(label.text, sizeof(label.text), format, args);
 	va_end(args);
 	return label;
+}
+
+bool label_extend(struct label *label, const char *part, int columns)
+{
+	struct label longer = label_of("%s%s%s", label->text, label->text[0] ? ", " : "", part);
+
+	if ((int)strlen(longer.text) <= columns)
+		*label = longer;
+	else if (!label->text[0])
+		*label = label_of("%.*s..", columns - 2, part);
+	return (int)strlen(longer.text) <= columns;
+}
+
+struct cell format_average(double processes)
+{
+	struct cell cell;
+
+	if (isnan(processes) || processes >= 99.95 || processes == 0)
+		return format_count(processes);
+	snprintf(cell.text, sizeof(cell.text), processes < 0.005 ? "<.01" : "%.*f",
+		 processes < 0.995 ? 2 : 1, processes);
+	return cell;
+}
+
+struct cell format_clock(uint64_t ns)
+{
+	time_t seconds = (time_t)(ns / NS_PER_S);
+	struct cell cell;
+	struct tm parts;
+
+	strftime(cell.text, sizeof(cell.text), "%T", localtime_r(&seconds, &parts));
+	return cell;
+}
+
+double average_over(const struct snapshot *snapshot, double ns)
+{
+	return snapshot->length_ns ? ns / (double)snapshot->length_ns : NAN;
 }
 
 struct label lock_label(const struct lock_key *key)
@@ -48,6 +86,15 @@ struct label lock_place(const struct lock_key *key)
 	if (key->address)
 		return label_of("%s at 0x%" PRIx64, kind, key->address);
 	return label_of("%s", kind);
+}
+
+struct label wait_event_label(const struct wait_event_key *key)
+{
+	if (!strcmp(key->name, WAIT_EVENT_NONE))
+		return label_of("(asleep in no event)");
+	if (!key->type[0] || !strcmp(key->type, key->name))
+		return label_of("%s", key->name);
+	return label_of("%s:%s", key->type, key->name);
 }
 
 const char *fork_name(uint32_t fork)

@@ -2,6 +2,8 @@
 /* Chooses a report's format. */
 #include "pgstall/report/output.h"
 
+#include "pgstall/model/groups.h"
+
 const char *const format_names[FORMAT_COUNT] = {
 	[FORMAT_TEXT] = "text",
 	[FORMAT_JSON] = "json",
@@ -9,6 +11,19 @@ const char *const format_names[FORMAT_COUNT] = {
 	[FORMAT_FOLDED] = "folded",
 	[FORMAT_FOLDED_CPU] = "folded-cpu",
 };
+
+void output_text(FILE *out, const struct snapshot *snapshot, const struct output_options *options)
+{
+	bool grouped = snapshot->conditions.by > BY_CLASS;
+	struct snapshot locks;
+
+	if (grouped)
+		snapshot_regroup(snapshot, BY_LOCK, &locks);
+	(options->verbose ? output_text_verbose
+			  : output_text_brief)(out, snapshot, grouped ? &locks : snapshot, options);
+	if (grouped)
+		snapshot_clear(&locks);
+}
 
 void output_report(FILE *out, const struct snapshot *snapshot, const struct output_options *options,
 		   bool first)
@@ -28,13 +43,4 @@ void output_report(FILE *out, const struct snapshot *snapshot, const struct outp
 			fputc('\n', out);
 		output_text(out, snapshot, options);
 	}
-}
-
-void output_write(FILE *out, const struct snapshot *snapshot, enum format format, size_t top,
-		  bool first)
-{
-	output_report(
-		out, snapshot,
-		&(struct output_options){ .format = format, .verbose = true, .top = (long)top },
-		first);
 }

@@ -39,10 +39,13 @@ struct output_options {
 void output_report(FILE *out, const struct snapshot *snapshot, const struct output_options *options,
 		   bool first);
 
-void output_write(FILE *out, const struct snapshot *snapshot, enum format format, size_t top,
-		  bool first);
-
 void output_text(FILE *out, const struct snapshot *snapshot, const struct output_options *options);
+
+/* The two text reports. `locks` is the same snapshot, but not grouped by any waiter. */
+void output_text_brief(FILE *out, const struct snapshot *snapshot, const struct snapshot *locks,
+		       const struct output_options *options);
+void output_text_verbose(FILE *out, const struct snapshot *snapshot, const struct snapshot *locks,
+			 const struct output_options *options);
 
 void output_json(FILE *out, const struct snapshot *snapshot);
 

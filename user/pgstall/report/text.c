@@ -1,16 +1,19 @@
 // SPDX-License-Identifier: MIT
-/* A report as text for a terminal of 100 columns. */
+/* The long text report, for a terminal of 100 columns. */
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/units.h"
 #include "base/util.h"
 #include "pgstall/model/figures.h"
-#include "pgstall/model/recording/interval.h"
 #include "pgstall/report/output.h"
 #include "pgstall/report/overhead.h"
 #include "pgstall/report/text_detail.h"
 #include "pgstall/report/text_groups.h"
+#include "pgstall/report/text_hint.h"
+#include "pgstall/report/text_notes.h"
+#include "pgstall/report/text_profile.h"
+#include "pgstall/report/text_time.h"
 #include "pgstall/report/write_verdict.h"
 
 #define LOCK_COLUMNS 34
@@ -18,57 +21,11 @@
 #define PID_COLUMNS 8
 #define BOTH_PIDS_COLUMNS 24
 #define LOCKS_IN_DETAIL 3
-#define MINOR_ROWS 5 /* for the tables after the first, which are context */
+#define LEAST_SAMPLES 5 /* for a time per call */
+#define MINOR_ROWS 5	/* for the tables after the first, which are context */
 
 #define LOCK_FORMAT " %6s %7s %7s %7s %7s %6s %6s %5s %5s\n"
 #define CALL_FORMAT " %7s %7s %8s %8s %7s %7s %7s\n"
-
-static void write_heading(FILE *out, const struct snapshot *snapshot)
-{
-	const struct conditions *conditions = &snapshot->conditions;
-
-	write_wrapped(out, 0, "PostgreSQL %s, pid %s: %s from %s, %s of backend time",
-		      conditions->version, format_pid(conditions->pid, conditions->inner_pid).text,
-		      format_ns((double)snapshot->length_ns).text,
-		      format_instant(snapshot->start_ns).text,
-		      format_ns((double)snapshot->backend_ns).text);
-	if (snapshot->crash_restarts)
-		fprintf(out,
-			"The server restarted after a crash (%" PRIu64
-			" in all), and the trace followed it.\n",
-			snapshot->crash_restarts);
-	if (snapshot->server_exited)
-		fputs("The server exited. This is what was gathered until then.\n", out);
-}
-
-static double share_of(uint64_t part, uint64_t whole)
-{
-	return whole ? (double)part / (double)whole : NAN;
-}
-
-static void write_vitals(FILE *out, const struct snapshot *snapshot, const struct vitals *vitals)
-{
-	const uint64_t *tallies = snapshot->activity.tallies;
-	double if_counted = share_of(vitals->counted_ns, vitals->counted_ns);
-
-	write_wrapped(
-		out, 0,
-		"Recorded from %s: %s commits a second, and none for %s. Checkpoints wrote for %s and synced for %s; autovacuum ran for %s. The host's CPUs were %s busy.",
-		format_instant(snapshot->start_ns).text, format_count(vitals_rate(vitals)).text,
-		format_ns((double)vitals->stalled_ns * if_counted).text,
-		format_ns((double)tallies[TALLY_CHECKPOINT_WRITE_NS]).text,
-		format_ns((double)tallies[TALLY_CHECKPOINT_SYNC_NS]).text,
-		format_ns((double)vitals->autovacuum_ns * if_counted).text,
-		format_share(share_of(vitals->cpu_busy_ns, vitals->cpu_ns)).text);
-	fputc('\n', out);
-}
-
-static struct cell wait_cell(const struct snapshot *snapshot, const struct lock_row *row, double ns)
-{
-	if (ns <= (double)snapshot->conditions.floor_ns)
-		return format_marked("<", format_ns((double)snapshot->conditions.floor_ns));
-	return format_marked(row->waits.lower_bound ? ">" : "", format_ns(ns));
-}
 
 static void write_lock(FILE *out, const struct snapshot *snapshot, const struct lock_row *row)
 {
@@ -82,9 +39,9 @@ static void write_lock(FILE *out, const struct snapshot *snapshot, const struct 
 		format_marked(waits->hot_overlap ? "*" : "", format_count((double)waits->count))
 			.text,
 		format_marked(bound, format_ns((double)waits->wait_ns)).text,
-		wait_cell(snapshot, row, figures.p50_ns).text,
-		wait_cell(snapshot, row, figures.p99_ns).text,
-		wait_cell(snapshot, row, figures.max_ns).text,
+		format_wait(snapshot, row, figures.p50_ns).text,
+		format_wait(snapshot, row, figures.p99_ns).text,
+		format_wait(snapshot, row, figures.max_ns).text,
 		format_marked(bound, format_count(figures.spins)).text,
 		format_count(figures.sleeps).text, format_share(figures.backend_share).text,
 		format_marked("~", format_share(figures.tail_share)).text);
@@ -112,7 +69,7 @@ static void write_locks(FILE *out, const struct snapshot *snapshot, size_t top)
 			write_lock(out, snapshot, row);
 	}
 	if (!count)
-		fputs("\nNo backend waited for a lock that was traced.\n", out);
+		fputs("\nNo backend waited for a spinlock or an LWLock.\n", out);
 	write_omitted(out, count, top);
 }
 
@@ -127,6 +84,22 @@ static void write_details(FILE *out, const struct snapshot *snapshot, size_t top
 			write_lock_detail(out, snapshot, row);
 		}
 	}
+}
+
+/* An LWLock's histogram is with its lock. */
+static void write_event_details(FILE *out, const struct snapshot *snapshot, size_t top)
+{
+	size_t count, detailed = 0;
+	const struct wait_event_row **rows = wait_events_ranked(snapshot, &count);
+
+	for (size_t i = 0; i < count && detailed < MIN(top, LOCKS_IN_DETAIL); i++) {
+		if (!wait_event_client_ns(rows[i]) || !strcmp(rows[i]->key.type, "LWLock"))
+			continue;
+		fputc('\n', out);
+		write_wait_event_detail(out, rows[i]);
+		detailed++;
+	}
+	free(rows);
 }
 
 static void write_open_waits(FILE *out, const struct snapshot *snapshot, size_t top)
@@ -155,25 +128,26 @@ static void write_call_heading(FILE *out, const char *function, const char *seco
 }
 
 static void write_calls(FILE *out, const char *name, const char *mark, const char *second,
-			const struct call_figures *calls)
+			const struct call_figures *calls, uint64_t samples)
 {
 	const struct cost_figures *cost = &calls->cost;
+	const char *cost_mark = samples ? "~" : mark;
+	double per_call = samples && samples < LEAST_SAMPLES ? NAN : cost->ns / calls->count;
 
 	write_fitted(out, name, CALL_NAME_COLUMNS);
 	fprintf(out, CALL_FORMAT, format_marked(mark, format_count(calls->count)).text, second,
-		format_marked(mark, format_ns(cost->ns)).text,
-		format_marked(*mark ? "~" : "", format_ns(cost->ns / calls->count)).text,
-		format_marked(mark, format_count(cost->counters[COUNTER_CYCLES])).text,
-		format_marked(mark, format_count(cost->counters[COUNTER_STALLED])).text,
-		format_marked(mark, format_count(cost->counters[COUNTER_EVENT])).text);
+		format_marked(cost_mark, format_ns(cost->ns)).text,
+		format_marked(*cost_mark ? "~" : "", format_ns(per_call)).text,
+		format_marked(cost_mark, format_count(cost->counters[COUNTER_CYCLES])).text,
+		format_marked(cost_mark, format_count(cost->counters[COUNTER_STALLED])).text,
+		format_marked(cost_mark, format_count(cost->counters[COUNTER_EVENT])).text);
 }
 
 static int by_acquire_time(const void *first, const void *second)
 {
 	const struct lock_row *const *a = first, *const *b = second;
 
-	return ((*a)->acquires.usage.ns < (*b)->acquires.usage.ns) -
-	       ((*a)->acquires.usage.ns > (*b)->acquires.usage.ns);
+	return DESCENDING(calls_weight(&(*a)->acquires), calls_weight(&(*b)->acquires));
 }
 
 static void write_acquires(FILE *out, const struct snapshot *snapshot, size_t top)
@@ -182,7 +156,7 @@ static void write_acquires(FILE *out, const struct snapshot *snapshot, size_t to
 	size_t count = 0;
 
 	for_each_row(row, snapshot->locks)
-		if (row->acquires.count > 0)
+		if (calls_weight(&row->acquires) > 0)
 			rows[count++] = row;
 	qsort(rows, count, sizeof(void *), by_acquire_time);
 	if (count)
@@ -194,7 +168,7 @@ static void write_acquires(FILE *out, const struct snapshot *snapshot, size_t to
 		lock_figures(snapshot, rows[i], &figures);
 		write_calls(out, lock_label(&rows[i]->key).text, mark,
 			    format_share(figures.acquires.blocked / figures.acquires.count).text,
-			    &figures.acquires);
+			    &figures.acquires, rows[i]->acquires.sampled.samples);
 	}
 	write_omitted(out, count, top);
 	free(rows);
@@ -213,7 +187,8 @@ static void write_tables(FILE *out, const struct snapshot *snapshot, size_t top)
 		table_figures(snapshot, row, &figures);
 		if (count++ < top)
 			write_calls(out, row->key.name, calls_mark(snapshot),
-				    row->key.shared ? "shared" : "local", &figures);
+				    row->key.shared ? "shared" : "local", &figures,
+				    row->lookups.sampled.samples);
 	}
 	write_omitted(out, count, top);
 }
@@ -238,74 +213,32 @@ static void write_faults(FILE *out, const struct snapshot *snapshot, size_t top)
 	write_omitted(out, count, top);
 }
 
-static void write_notes(FILE *out, const struct snapshot *snapshot)
-{
-	static const char *const columns[COUNTER_COUNT] = { "CYCLES", "STALLED", "EVENT" };
-	struct conditions with_drops, *conditions = &with_drops;
-	bool lost = false;
-
-	conditions_with_drops(snapshot, conditions);
-	fputc('\n', out);
-	write_wrapped(
-		out, 0,
-		"~ estimate   > lower bound   < under the probes' floor (%s)   * overlaps hot probes",
-		format_ns(conditions->floor_ns ? (double)conditions->floor_ns : NAN).text);
-	fputs(conditions->waits == WAITS_EXACT
-		      ? "LWLock waits include those that never left the CPU.\n"
-		      : "LWLock waits are those that left the CPU; --waits exact counts the rest too.\n",
-	      out);
-	if (conditions->hot == HOT_SAMPLED && snapshot->hot_windows)
-		write_wrapped(out, 0, "Calls are estimated from %" PRIu64 " sampling windows.",
-			      snapshot->hot_windows);
-	if (!conditions->counters[COUNTER_CYCLES].name[0])
-		fputs("CYCLES come from the TSC.\n", out);
-	for (int i = 0; i < COUNTER_COUNT; i++)
-		if (conditions->counters[i].name[0])
-			write_wrapped(out, 0, "%s counts %s, in %s%s.", columns[i],
-				      conditions->counters[i].name,
-				      conditions->counters[i].user_only ? "user mode"
-									: "user and kernel mode",
-				      counter_was_multiplexed(snapshot, i)
-					      ? "; estimated, as it was multiplexed"
-					      : "");
-	for (size_t i = 0; i < conditions->unavailable_count; i++)
-		write_wrapped(out, 0, "n/a: %s: %s", conditions->unavailable[i].what,
-			      conditions->unavailable[i].reason);
-	for (int i = 0; i < LOST_COUNT; i++) {
-		if (snapshot->lost[i])
-			fprintf(out, "Lost: %" PRIu64 " (%s)\n", snapshot->lost[i], loss_names[i]);
-		lost |= snapshot->lost[i] != 0;
-	}
-	if (!lost)
-		fputs("No events were lost.\n", out);
-	write_overhead(out, snapshot);
-}
-
-void output_text(FILE *out, const struct snapshot *snapshot, const struct output_options *options)
+void output_text_verbose(FILE *out, const struct snapshot *snapshot, const struct snapshot *locks,
+			 const struct output_options *options)
 {
 	size_t top = options->top ? (size_t)options->top : TEXT_DEFAULT_TOP;
-	size_t minor = top <= TEXT_DEFAULT_TOP ? MIN(top, MINOR_ROWS) : top;
-	bool grouped = snapshot->conditions.by > BY_CLASS;
-	const struct snapshot *locks = snapshot;
-	struct snapshot ungrouped;
+	size_t minor = options->top ? top : MINOR_ROWS;
 
-	if (grouped) {
-		snapshot_regroup(snapshot, BY_LOCK, &ungrouped);
-		locks = &ungrouped;
-	}
-	if (options->vitals)
-		write_vitals(out, snapshot, options->vitals);
-	write_heading(out, snapshot);
+	write_verdict(out, snapshot);
+	fputc('\n', out);
+	write_heading(out, snapshot, options->vitals);
+	write_time_parts(out, snapshot);
+	write_wait_events(out, snapshot, top, false);
+	write_lock_roots(out, snapshot, top);
 	write_locks(out, locks, top);
-	if (grouped)
+	write_hint_spins(out, snapshot, minor);
+	if (snapshot->conditions.by > BY_CLASS)
 		write_groups(out, snapshot, top);
+	write_statements(out, snapshot, top, false);
+	write_sessions(out, snapshot, snapshot->conditions.by == BY_BACKEND ? top : minor, false);
 	write_details(out, locks, top);
+	write_event_details(out, snapshot, top);
 	write_open_waits(out, locks, minor);
+	write_holds(out, locks, minor);
+	write_profile(out, snapshot, minor);
 	write_acquires(out, locks, minor);
 	write_tables(out, locks, minor);
 	write_faults(out, locks, minor);
+	fputc('\n', out);
 	write_notes(out, locks);
-	write_verdict(out, snapshot);
-	if (grouped)
-		snapshot_clear(&ungrouped);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* One lock in full: who held it, what waiting cost, and a drawn histogram. */
+/* One lock: who held it, what waiting cost, and a drawn histogram. */
 #include "pgstall/report/text_detail.h"
 
 #include <inttypes.h>
@@ -7,13 +7,12 @@
 #include "base/units.h"
 #include "base/util.h"
 #include "pgstall/model/figures.h"
+#include "pgstall/report/text_histogram.h"
 
-#define BAR_COLUMNS 50
-#define BESIDE_BAR_COLUMNS 36
-#define HISTOGRAM_LINES 16
 #define PIDS_NAMED 3
 #define TAGS_NAMED 5
 #define SHARE_WORTH_SAYING 0.01
+#define OPEN_WORTH_SAYING 10 /* open waits are said from a tenth of the ended ones' time */
 
 static const char *const state_words[HOLDER_STATE_COUNT] = {
 	[HOLDER_PREEMPTED] = "was preempted",
@@ -24,6 +23,13 @@ static const char *const state_words[HOLDER_STATE_COUNT] = {
 	[HOLDER_RUNNING] = "was running",
 	[HOLDER_UNKNOWN] = "is unknown, or the lock was free",
 };
+
+struct cell format_wait(const struct snapshot *snapshot, const struct lock_row *row, double ns)
+{
+	if (ns <= (double)snapshot->conditions.floor_ns)
+		return format_marked("<", format_ns((double)snapshot->conditions.floor_ns));
+	return format_marked(row->waits.lower_bound ? ">" : "", format_ns(ns));
+}
 
 static double share_of_wait(const struct lock_row *row, uint64_t ns)
 {
@@ -57,31 +63,114 @@ static void write_holder_state(FILE *out, const struct lock_row *row, enum holde
 		      state == HOLDER_RUNNING && !named ? " (inferred)" : pids);
 }
 
-static void write_holders(FILE *out, const struct lock_row *row, struct lock_figures figures)
+/* Leaves in `holder_ns` only the time for which a holder was sought, if that is enough to judge. */
+static void holders_examined(const struct lock_row *row, uint64_t holder_ns[HOLDER_STATE_COUNT])
+{
+	memset(holder_ns, 0, HOLDER_STATE_COUNT * sizeof(*holder_ns));
+	for (size_t i = 0; lock_holders_known(row) && i < row->holder_count; i++)
+		holder_ns[row->holders[i].state] += row->holders[i].wait_ns;
+	holder_ns[HOLDER_UNKNOWN] -= MIN(row->waits.unexamined_ns, holder_ns[HOLDER_UNKNOWN]);
+}
+
+/* The state with the most time, or -1 if none has enough to be worth saying. */
+static int state_next(const struct lock_row *row, const uint64_t holder_ns[HOLDER_STATE_COUNT])
+{
+	int most = 0;
+
+	for (int state = 1; state < HOLDER_STATE_COUNT; state++)
+		if (holder_ns[state] > holder_ns[most])
+			most = state;
+	return holder_ns[most] && share_of_wait(row, holder_ns[most]) >= SHARE_WORTH_SAYING ? most
+											    : -1;
+}
+
+/* " (pid 812)" if one process has most of that state's time, and otherwise how many share it. */
+static struct label pids_label(const struct lock_row *row, enum holder_state state, uint64_t ns)
+{
+	const struct holder *first = NULL;
+	size_t count = 0;
+
+	for (const struct holder *holder = row->holders; holder < row->holders + row->holder_count;
+	     holder++) {
+		if (holder->state != state || !holder->pid)
+			continue;
+		first = first ?: holder;
+		count++;
+	}
+	if (first && first->wait_ns >= ns / 2)
+		return label_of(" (pid %s)", format_pid(first->pid, first->inner_pid).text);
+	return count > 1 ? label_of(" (%zu pids)", count) : (struct label){ "" };
+}
+
+struct label holders_label(const struct lock_row *row, int columns)
+{
+	uint64_t holder_ns[HOLDER_STATE_COUNT], woken_ns = row->waits.runqueue_ns;
+	struct label label = { "" };
+
+	if (!lock_holders_known(row))
+		return (struct label){ "n/a: the overhead guard dropped holders" };
+	holders_examined(row, holder_ns);
+	/* Each share is of the whole wait, so that none is stretched over unexamined time. */
+	for (bool fits = true; fits;) {
+		int state = state_next(row, holder_ns);
+		const char *mark = row->waits.unexamined_ns ? ">" : "";
+		struct label part;
+
+		if (share_of_wait(row, woken_ns) >= SHARE_WORTH_SAYING &&
+		    (state < 0 || woken_ns > holder_ns[state])) {
+			part = label_of("waiter lacked CPU %s",
+					format_share(share_of_wait(row, woken_ns)).text);
+			woken_ns = 0;
+		} else if (state >= 0) {
+			part = label_of("%s %s%s%s", holder_state_names[state], mark,
+					format_share(share_of_wait(row, holder_ns[state])).text,
+					strchr(label.text, '(')
+						? ""
+						: pids_label(row, state, holder_ns[state]).text);
+			holder_ns[state] = 0;
+		} else {
+			break;
+		}
+		fits = label_extend(&label, part.text, columns);
+	}
+	return label.text[0] ? label : (struct label){ "n/a" };
+}
+
+struct label lock_about(const struct snapshot *snapshot, const struct lock_row *row)
+{
+	struct label about = { "" };
+
+	if (row->key.page.relfilenode)
+		about = page_label(snapshot, &row->key.page);
+	else if (!lock_kinds[row->key.kind].is_implied)
+		about = lock_place(&row->key);
+	else if (row->tag_count && !tag_is_sum(&row->tags->tag))
+		about = label_of("~%s waits were for %s %s",
+				 format_count((double)row->tags->waits).text, row->tags->tag.type,
+				 tag_object(snapshot, &row->tags->tag).text);
+	/* A few waits are open at the end of any busy trace. They matter if they are a hang. */
+	if (row->waits.open && row->waits.open_ns >= row->waits.wait_ns / OPEN_WORTH_SAYING)
+		about = label_of("%s%s%" PRIu64 " still waiting, for %s in all so far", about.text,
+				 about.text[0] ? "; " : "", row->waits.open,
+				 format_ns((double)row->waits.open_ns).text);
+	return about;
+}
+
+static void write_holders(FILE *out, const struct lock_row *row)
 {
 	double examined = lock_examined_share(row);
+	uint64_t holder_ns[HOLDER_STATE_COUNT];
 
 	if (examined <= 0)
 		write_wrapped(out, 2, "holders: n/a, as the overhead guard had dropped them");
 	else if (examined < 1)
 		write_wrapped(out, 2,
-			      "the overhead guard let holders be sought for %s of this wait",
+			      "%sthe overhead guard let holders be sought for %s of this wait",
+			      lock_holders_known(row) ? "" : "holders: n/a, as ",
 			      format_share(examined).text);
-	figures.holder_ns[HOLDER_UNKNOWN] -=
-		MIN(row->waits.unexamined_ns, figures.holder_ns[HOLDER_UNKNOWN]);
-	while (examined > 0) {
-		enum holder_state most = 0;
-
-		for (int state = 1; state < HOLDER_STATE_COUNT; state++)
-			if (figures.holder_ns[state] > figures.holder_ns[most])
-				most = state;
-		if (!(share_of_wait(row, figures.holder_ns[most]) >=
-		      SHARE_WORTH_SAYING * examined) ||
-		    !figures.holder_ns[most])
-			break;
-		write_holder_state(out, row, most, figures.holder_ns[most]);
-		figures.holder_ns[most] = 0;
-	}
+	holders_examined(row, holder_ns);
+	for (int state; (state = state_next(row, holder_ns)) >= 0; holder_ns[state] = 0)
+		write_holder_state(out, row, state, holder_ns[state]);
 	if (share_of_wait(row, row->waits.runqueue_ns) >= SHARE_WORTH_SAYING)
 		write_wrapped(out, 2, "%s of this wait, the waiter had been woken and lacked a CPU",
 			      format_share(share_of_wait(row, row->waits.runqueue_ns)).text);
@@ -127,64 +216,6 @@ static void write_costs(FILE *out, const struct snapshot *snapshot, const struct
 			      format_count((double)waits->under_floor).text);
 }
 
-struct bar {
-	uint64_t count;
-	double ns;
-	unsigned int first, last; /* buckets */
-};
-
-/* Merges buckets, by a power of two, until the range in use fits. Returns how many bars. */
-static unsigned int bars_build(const struct lock_row *row, struct bar bars[HISTOGRAM_LINES])
-{
-	unsigned int first = 0, last = HISTOGRAM_BUCKETS - 1, step = 1, count;
-
-	while (first < last && !row->buckets[first])
-		first++;
-	while (last > first && !row->buckets[last])
-		last--;
-	/* Bar n ends with bucket n * step, so that its edge is a round number. */
-	while (howmany(last, step) - howmany(first, step) >= HISTOGRAM_LINES)
-		step *= 2;
-	count = howmany(last, step) - howmany(first, step) + 1;
-	for (unsigned int i = 0; i < count; i++) {
-		unsigned int end = (howmany(first, step) + i) * step;
-
-		bars[i] = (struct bar){ .first = end < step ? 0 : end - step + 1,
-					.last = MIN(end, HISTOGRAM_BUCKETS - 1) };
-		for (unsigned int bucket = bars[i].first; bucket <= bars[i].last; bucket++) {
-			bars[i].count += row->buckets[bucket];
-			bars[i].ns += lock_bucket_ns(row, bucket);
-		}
-	}
-	return count;
-}
-
-static void write_histogram(FILE *out, const struct lock_row *row, uint64_t floor_ns)
-{
-	struct bar bars[HISTOGRAM_LINES];
-	unsigned int count = bars_build(row, bars);
-	int width = MAX(MIN(BAR_COLUMNS, text_columns() - BESIDE_BAR_COLUMNS), 1);
-	uint64_t tallest = 1;
-	double all_ns = 0;
-
-	for (unsigned int i = 0; i < count; i++) {
-		tallest = MAX(tallest, bars[i].count);
-		all_ns += bars[i].ns;
-	}
-	fprintf(out, "  %17s %7s  %*s  %s\n", "WAIT", "WAITS", width, "", "~TIME");
-	for (unsigned int i = 0; i < count; i++) {
-		uint64_t low = bars[i].first ? histogram_edge(bars[i].first - 1) : 0;
-		uint64_t high = histogram_edge(bars[i].last);
-		char bar[BAR_COLUMNS + 1] = "";
-
-		memset(bar, '#', howmany(bars[i].count * width, tallest));
-		fprintf(out, "  %c %6s - %6s %7s |%-*s| %5s\n", high <= floor_ns ? '<' : ' ',
-			format_ns((double)low).text, format_ns((double)high).text,
-			format_count((double)bars[i].count).text, width, bar,
-			format_share(all_ns > 0 ? bars[i].ns / all_ns : NAN).text);
-	}
-}
-
 static void write_tags(FILE *out, const struct snapshot *snapshot, const struct lock_row *row)
 {
 	for (size_t i = 0; i < MIN(row->tag_count, TAGS_NAMED); i++) {
@@ -206,10 +237,11 @@ void write_lock_detail(FILE *out, const struct snapshot *snapshot, const struct 
 	if (row->key.page.relfilenode)
 		write_wrapped(out, 2, "%s", page_label(snapshot, &row->key.page).text);
 	write_tags(out, snapshot, row);
-	write_holders(out, row, figures);
+	write_holders(out, row);
 	if (lock_kinds[row->key.kind].has_modes)
 		write_modes(out, &row->waits);
 	write_costs(out, snapshot, row, &figures.cost);
 	if (row->buckets)
-		write_histogram(out, row, snapshot->conditions.floor_ns);
+		write_histogram(out, row->buckets, row->waits.max_ns,
+				snapshot->conditions.floor_ns);
 }
