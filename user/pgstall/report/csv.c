@@ -4,10 +4,13 @@
 #include "base/util.h"
 #include "pgstall/model/json_build.h"
 #include "pgstall/report/json.h"
-#include "pgstall/report/json_rows.h"
+#include "pgstall/report/json_activity.h"
 #include "pgstall/report/output.h"
 
-/* A column is a field of the JSON row, or "heading=object.field". New ones go at the end. */
+/*
+ * A column is a field of the JSON row, or "heading=object.field" if the row has that object.
+ * New ones go at the end.
+ */
 /* clang-format off */
 static const char *const columns[] = {
 	"start", "seconds", "kind", "name", "address", "partition", "folded",
@@ -23,12 +26,31 @@ static const char *const columns[] = {
 	"relation=page.relation", "fork=page.fork", "block=page.block", "lock_tags",
 	"query_id", "query", "database", "user", "backend_type", "stack",
 	"unexamined_ns", "overhead=overhead.share",
+	"held_ns", "held_off_cpu_ns", "type", "ns", "background_ns", "open", "idle", "pid=root.pid",
+	"application=root.application", "client", "fingerprint", "others", "cpu_ns", "workers_ns",
+	"spent_on", "cause", "object", "session_state=root.session_state", "transaction_ns=root.transaction_ns",
+	"most_blocked", "blocked_now",
 };
 /* clang-format on */
 
 /* Of an element of a list, the fields that a cell shows. */
-static const char *const element_fields[] = { "le_ns",	 "count", "pid",    "state",
-					      "wait_ns", "type",  "object", "waits" };
+static const char *const element_fields[] = { "le_ns", "count",	 "pid",	  "state", "wait_ns",
+					      "type",  "object", "waits", "name",  "ns" };
+
+/*
+ * These tables count the same time over again, each in its own way. So theirs goes in `ns`, and the
+ * sum of the column `wait_ns` stays that of the locks.
+ */
+static const struct overlap {
+	const struct row_table *table;
+	const char *kind, *time;
+} overlaps[] = {
+	{ &wait_event_rows, "wait_event", "ns" },
+	{ &lock_root_rows, "lock_root", "wait_ns" },
+	{ &statement_rows, "statement", "active_ns" },
+	{ &session_rows, "session", "active_ns" },
+	{ &profile_rows, "function", "cpu_ns" },
+};
 
 /* The columns above, then those that row tables add, then NULL. */
 static const char *column_at(size_t index)
@@ -52,12 +74,11 @@ void output_csv_header(FILE *out)
 
 static json_t *field_get(const json_t *object, const char *column)
 {
-	const char *dot = strchr(column, '.');
+	const char *path = strchr(column, '='), *dot = strchr(column, '.');
+	const json_t *inner = path ? json_object_getn(object, path + 1, dot - path - 1) : NULL;
 
-	if (!dot)
-		return json_object_get(object, column);
-	column = strchr(column, '=') + 1;
-	return json_object_get(json_object_getn(object, column, dot - column), dot + 1);
+	return inner ? json_object_get(inner, dot + 1)
+		     : json_object_getn(object, column, strcspn(column, "="));
 }
 
 static void write_text(FILE *out, const char *text)
@@ -139,16 +160,23 @@ static void write_row(FILE *out, const json_t *header, json_t *row)
 	json_decref(row);
 }
 
-static void write_table(FILE *out, const json_t *header, const struct snapshot *snapshot,
-			const struct row_table *table)
-{
-	for_each_row_of(row, table, snapshot) {
-		json_t *object = json_of_row(snapshot, table, row);
+struct table_writer {
+	FILE *out;
+	const json_t *header;
+	const char *kind, *time; /* either may be NULL */
+};
 
-		if (table->csv_kind)
-			object_set(object, "kind", json_string(table->csv_kind));
-		write_row(out, header, object);
+static void write_table_row(json_t *row, void *context)
+{
+	const struct table_writer *writer = context;
+
+	if (writer->kind)
+		object_set(row, "kind", json_string(writer->kind));
+	if (writer->time) {
+		object_set(row, "ns", json_incref(json_object_get(row, writer->time)));
+		json_object_del(row, "wait_ns");
 	}
+	write_row(writer->out, writer->header, row);
 }
 
 void output_csv(FILE *out, const struct snapshot *snapshot)
@@ -159,7 +187,11 @@ void output_csv(FILE *out, const struct snapshot *snapshot)
 	json_object_del(header, "waits");
 	for_each_table(table)
 		if (table->in_csv)
-			write_table(out, header, snapshot, table);
+			json_each_row(snapshot, table, write_table_row,
+				      &(struct table_writer){ out, header, table->csv_kind, NULL });
+	for (const struct overlap *each = overlaps; each < overlaps + ARRAY_SIZE(overlaps); each++)
+		json_each_row(snapshot, each->table, write_table_row,
+			      &(struct table_writer){ out, header, each->kind, each->time });
 	for (int i = 0; i < LOST_COUNT; i++)
 		if (snapshot->lost[i])
 			write_row(out, header,

@@ -2,10 +2,13 @@
 /* A report as one line of JSON. */
 #include "pgstall/report/json.h"
 
+#include <inttypes.h>
+
 #include "base/units.h"
 #include "base/util.h"
 #include "pgstall/model/figures.h"
 #include "pgstall/model/json_build.h"
+#include "pgstall/report/json_activity.h"
 #include "pgstall/report/json_rows.h"
 #include "pgstall/report/output.h"
 #include "pgstall/report/overhead.h"
@@ -46,6 +49,34 @@ static json_t *json_of_overhead(const struct snapshot *snapshot)
 	return object;
 }
 
+static json_t *json_of_server(const struct snapshot *snapshot)
+{
+	const struct conditions *conditions = &snapshot->conditions;
+
+	return json_pack("{si so so sb so}", "pid", conditions->pid, "inner_pid",
+			 json_of_pid(conditions->inner_pid), "version",
+			 json_of_text(conditions->version), "exited", snapshot->server_exited,
+			 "crash_restarts", json_of_count(snapshot->crash_restarts));
+}
+
+static json_t *json_of_origin(const struct origin *origin)
+{
+	return json_pack(
+		"{so so so}", "system_id",
+		origin->system_id ? json_sprintf("%" PRIu64, origin->system_id) : json_null(),
+		"host", json_of_text(origin->host), "data_dir", json_of_text(origin->data_dir));
+}
+
+static json_t *json_of_gaps(const struct gaps *gaps)
+{
+	return json_pack("{so so so so so}", "count", json_of_count(gaps->count), "restarts",
+			 json_of_count(gaps->restarts), "seconds",
+			 json_of_fraction((double)gaps->ns / NS_PER_S), "longest_seconds",
+			 json_of_fraction((double)gaps->longest_ns / NS_PER_S), "longest_start",
+			 gaps->count ? json_string(format_instant(gaps->longest_start_ns).text)
+				     : json_null());
+}
+
 json_t *json_of_header(const struct snapshot *snapshot)
 {
 	json_t *object = json_object(), *unavailable = json_array();
@@ -55,11 +86,9 @@ json_t *json_of_header(const struct snapshot *snapshot)
 	object_set(object, "schema", json_of_count(SCHEMA));
 	object_set(object, "start", json_string(format_instant(snapshot->start_ns).text));
 	object_set(object, "seconds", json_of_fraction((double)snapshot->length_ns / NS_PER_S));
-	object_set(object, "server",
-		   json_pack("{si so so sb so}", "pid", conditions->pid, "inner_pid",
-			     json_of_pid(conditions->inner_pid), "version",
-			     json_of_text(conditions->version), "exited", snapshot->server_exited,
-			     "crash_restarts", json_of_count(snapshot->crash_restarts)));
+	object_set(object, "server", json_of_server(snapshot));
+	object_set(object, "origin", json_of_origin(&conditions->origin));
+	object_set(object, "gaps", json_of_gaps(&snapshot->gaps));
 	object_set(object, "backend_seconds",
 		   json_of_fraction((double)snapshot->backend_ns / NS_PER_S));
 	object_set(object, "probe_floor_ns",
@@ -117,20 +146,27 @@ static void write_groups(FILE *out, const struct snapshot *snapshot)
 	free(groups);
 }
 
+struct list {
+	FILE *out;
+	size_t length;
+};
+
+static void write_element(json_t *row, void *context)
+{
+	struct list *list = context;
+
+	write_value(list->out, !list->length++, row, 0);
+}
+
 /* Writes row by row: as one tree, a few thousand locks would take more memory than all the rest. */
 static void write_table(FILE *out, const struct snapshot *snapshot, const struct row_table *table)
 {
-	bool first = true;
-
 	if (!table_was_measured(table, snapshot)) {
 		fprintf(out, ",\"%s\":null", table->name);
 		return;
 	}
 	fprintf(out, ",\"%s\":[", table->name);
-	for_each_row_of(row, table, snapshot) {
-		write_value(out, first, json_of_row(snapshot, table, row), 0);
-		first = false;
-	}
+	json_each_row(snapshot, table, write_element, &(struct list){ out, 0 });
 	fputc(']', out);
 }
 
@@ -145,6 +181,8 @@ void output_json(FILE *out, const struct snapshot *snapshot)
 	for_each_table(table)
 		if (table != &lock_rows && table != &open_wait_rows)
 			write_table(out, snapshot, table);
+	fputs(",\"activity\":", out);
+	write_value(out, true, json_of_activity(snapshot), 0);
 	fputs(",\"verdict\":", out);
 	write_value(out, true, json_of_verdict(snapshot), 0);
 	fputs("}\n", out);
