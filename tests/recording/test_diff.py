@@ -97,3 +97,62 @@ def test_a_second_span_is_refused():
     """Lines are chosen by the first, and divided into batches by the one that the parser keeps."""
     path = written(synthesize(1).read_bytes()[:-2] + b',"span":0}\n')
     assert "a field is given twice (span)" in refusal("diff", path, path, status=1)
+
+
+CALM, STALL = (FIXTURE.with_name(f"checkpoint-{name}.jsonl") for name in ("calm", "stall"))
+
+
+def test_a_checkpoints_stall_is_a_regression():
+    status, result = diff("--fail-over", "20", CALM, STALL)
+    stalls, seconds = result["stalls"], intervals_of(STALL)
+    assert (status, stalls["new"], stalls["longest_wait_for"]["b"]) == (3, True, "WALWrite")
+    assert stalls["longest_wait_ns"]["b"] == max(row.get("max_ns", 0) for one in seconds
+                                                 for row in one["locks"])
+    assert stalls["no_commit_ns"] == {"a": 0, "b": vital(seconds, "stalled_ns"), "outcome": "more",
+                                      "failed": True}
+    text = run([PGSTALL, "diff", CALM, STALL]).stdout
+    assert "B has a new stall" in text and "FAIL" not in text
+    status, result = diff("--fail-over", "20", STALL, CALM)
+    assert (status, result["stalls"]["longest_wait_ns"]["outcome"]) == (0, "less")
+    assert diff("--fail-over", "0", STALL, STALL)[0] == 0
+
+
+def test_calm_runs_have_no_stall_though_their_worst_waits_differ_tenfold():
+    header, *seconds = lines_of(CALM)
+    halves = [written([header, *part]) for part in (seconds[:5], seconds[5:9])]
+    for pair in halves, halves[::-1]:
+        stalls = diff("--fail-over", "0", *pair)[1]["stalls"]
+        longest = [stalls["longest_wait_ns"][side] for side in "ab"]
+        assert max(longest) > 10 * min(longest) and not stalls["new"]
+
+
+@pytest.mark.parametrize("blocked", [0, 8])
+def test_time_without_commits_is_a_stall_only_if_backends_had_work(blocked):
+    header, *seconds = lines_of(CALM)
+    for one in seconds[5:8]:
+        one["vitals"] = {"counted_ns": 10**9, "stalled_ns": 10**9}
+        one["locks"] = []
+        one["activity"] = {"tallies": {"polls": 4}, "sleeps": {"heavyweight": 4 * blocked}}
+    status, result = diff("--fail-over", "50", CALM, written([header, *seconds]))
+    assert (status, result["stalls"]["no_commit_ns"]["b"]) == ((3, 3e9) if blocked else (0, 0))
+
+
+@pytest.mark.parametrize("event, background, stalls", [
+    ("Lock:relation", 0, True), ("IO:WALSync", 0, True), ("IO:DataFileSync", 1, False),
+    ("Client:ClientRead", 0, False), ("Timeout:PgSleep", 0, False)])
+def test_a_long_wait_event_is_a_stall_if_it_kept_a_client_waiting(event, background, stalls):
+    def with_events(*rows):
+        header, *seconds = lines_of(CALM)[:5]
+        for one in seconds:
+            one["conditions"]["has_wait_events"] = True
+        seconds[-1]["wait_events"] = rows
+        return written([header, *seconds])
+
+    type, name = event.split(":")
+    after = with_events({"type": type, "name": name, "ns": 10**9, "max_ns": 4 * 10**9, "open": 1,
+                         "background_ns": background * 10**9})
+    status, result = diff("--fail-over", "50", with_events(), after)
+    assert (status, result["stalls"]["longest_wait_for"]["b"] == event) == (3 * stalls, stalls)
+    # A recording without wait events cannot show that it lacked that wait.
+    status, result = diff("--fail-over", "50", "--to", "4s", CALM, after)
+    assert (status, result["stalls"]["waits"]) == (0, "locks")

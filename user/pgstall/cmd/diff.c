@@ -67,9 +67,10 @@ static const struct option options[] = {
 
 static const struct command_syntax syntax = {
 	.help = "Usage: pgstall diff [OPTIONS] A B\n\n"
-		"Says what changed for each lock from recording A to recording B, and whether that\n"
-		"is more than the runs' own variation.\n\n"
-		"      --fail-over PERCENT  exit with 3 if a lock's waiting for each commit grew by more\n"
+		"Says whether recording B has a stall that A lacks, what changed for each lock, and\n"
+		"whether that is more than the runs' own variation.\n\n"
+		"      --fail-over PERCENT  exit with 3 for a new stall, or if a lock's waiting for each\n"
+		"                           commit grew by more than this\n"
 		"      --from TIME          leave out the start of each run, such as 10s of warming up\n"
 		"      --to TIME            and what comes after this\n"
 		"      --format FORMAT      text (default) or json\n"
@@ -85,7 +86,8 @@ static const struct command_syntax syntax = {
 static int status_of(const struct comparison *comparison, double share, struct error *error)
 {
 	const struct compared_lock *lock;
-	bool failed = lock_regressed(&comparison->all, share);
+	bool failed =
+		lock_regressed(&comparison->all, share) || stall_is_new(&comparison->stalls, share);
 
 	if (!isnan(share) && comparison->all.judged->outcome == OUTCOME_UNKNOWN)
 		return error_set(

@@ -185,7 +185,7 @@ int comparison_make(struct comparison *comparison, struct recording recordings[S
 	for_each_row(lock, comparison->locks)
 		lock_judge(comparison, lock);
 	HASH_SORT(comparison->locks, lock_rank);
-	return 0;
+	return stalls_gather(&comparison->stalls, recordings, error);
 }
 
 void comparison_free(struct comparison *comparison)

@@ -5,17 +5,11 @@
 
 #include <stdio.h>
 
-#include "pgstall/model/recording/reader.h"
+#include "pgstall/report/diff/stalls.h"
 
 /* Neighbouring seconds resemble each other, so variation is taken between long batches. */
 #define BATCHES 10
 #define FEWEST_BATCHES 4
-
-enum {
-	BEFORE,
-	AFTER,
-	SIDES
-};
 
 enum outcome {
 	OUTCOME_UNKNOWN, /* a run is too short, or lacks the figure */
@@ -54,6 +48,7 @@ struct comparison {
 	struct run runs[SIDES];
 	struct change commits_per_second;
 	bool per_commit;
+	struct stalls stalls;
 	struct compared_lock all, *locks; /* the greatest change first */
 };
 
@@ -67,7 +62,7 @@ double batches_sum(const double values[BATCHES]);
 /* Whether its waiting grew by more than that share, beyond doubt, and by enough to matter. */
 bool lock_regressed(const struct compared_lock *lock, double share);
 
-/* In write.c. Unless `share` is NAN, they mark the locks that regressed by more than it. */
+/* In write.c. Unless `share` is NAN, they mark what regressed by more than it. */
 void comparison_write_text(FILE *out, const struct comparison *comparison, double share,
 			   size_t top);
 void comparison_write_json(FILE *out, const struct comparison *comparison, double share);

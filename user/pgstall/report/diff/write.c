@@ -76,6 +76,39 @@ static void write_lock(FILE *out, const struct compared_lock *lock, const char *
 		fprintf(out, "  %s\n", lock_kinds[lock->key.kind].name);
 }
 
+static enum outcome stall_outcome(const struct stalls *stalls, enum stall_measure measure)
+{
+	if (isnan(stalls->runs[BEFORE].ns[measure] + stalls->runs[AFTER].ns[measure]))
+		return OUTCOME_UNKNOWN;
+	if (stall_is_worse(stalls, measure, AFTER, 0))
+		return OUTCOME_MORE;
+	return stall_is_worse(stalls, measure, BEFORE, 0) ? OUTCOME_LESS : OUTCOME_NOISE;
+}
+
+static void write_stalls(FILE *out, const struct stalls *stalls, double share)
+{
+	static const char *const names[STALL_MEASURE_COUNT] = {
+		[STALL_LONGEST_WAIT] = "longest wait",
+		[STALL_P99] = "P99 of waits",
+		[STALL_NO_COMMITS] = "busy without commits",
+	};
+	const struct run_stalls *a = &stalls->runs[BEFORE], *b = &stalls->runs[AFTER];
+
+	fprintf(out, "%-*s %6s %6s  OUTCOME\n", NAME_COLUMNS,
+		stalls->of_wait_events ? "STALLS" : "STALLS (LOCK WAITS ONLY)", "A", "B");
+	for (int measure = 0; measure < STALL_MEASURE_COUNT; measure++)
+		fprintf(out, "%-*s %6s %6s  %s%s\n", NAME_COLUMNS, names[measure],
+			format_ns(a->ns[measure]).text, format_ns(b->ns[measure]).text,
+			outcome_names[stall_outcome(stalls, measure)],
+			stall_is_worse(stalls, measure, AFTER, share) ? " FAIL" : "");
+	if (stall_is_new(stalls, 0))
+		write_wrapped(out, 0,
+			      "B has a new stall%s%s. `pgstall report` on B looks for its cause.",
+			      b->longest_for.text[0] ? ", and its longest wait was for " : "",
+			      b->longest_for.text);
+	fputc('\n', out);
+}
+
 static const char *path_clean(const struct run *run, char path[PATH_MAX])
 {
 	text_clean(path, PATH_MAX, run->path, PATH_MAX);
@@ -100,6 +133,7 @@ void comparison_write_text(FILE *out, const struct comparison *comparison, doubl
 	}
 	fprintf(out, "Commits a second: %s, with noise of %s (%s)\n\n", format_change(commits).text,
 		format_noise(commits).text, outcome_names[commits->outcome]);
+	write_stalls(out, &comparison->stalls, share);
 	fprintf(out, "%*s %13s  %13s  %13s  %13s\n", NAME_COLUMNS, "", "TIME/SECOND", "TIME/COMMIT",
 		comparison->per_commit ? "WAITS/COMMIT" : "WAITS/SECOND",
 		comparison->per_commit ? "TIME/COMMIT" : "TIME/SECOND");
@@ -144,6 +178,30 @@ static json_t *changes_put(json_t *object, const struct compared_lock *lock, dou
 	return object;
 }
 
+static json_t *json_of_stalls(const struct stalls *stalls, double share)
+{
+	static const char *const keys[STALL_MEASURE_COUNT] = {
+		[STALL_LONGEST_WAIT] = "longest_wait_ns",
+		[STALL_P99] = "p99_wait_ns",
+		[STALL_NO_COMMITS] = "no_commit_ns",
+	};
+	const struct run_stalls *a = &stalls->runs[BEFORE], *b = &stalls->runs[AFTER];
+	json_t *object = json_pack("{sb ss s{so so}}", "new", stall_is_new(stalls, 0), "waits",
+				   stalls->of_wait_events ? "wait_events" : "locks",
+				   "longest_wait_for", "a", json_of_text(a->longest_for.text), "b",
+				   json_of_text(b->longest_for.text));
+
+	for (int measure = 0; measure < STALL_MEASURE_COUNT; measure++)
+		object_set(object, keys[measure],
+			   json_pack("{so so ss so}", "a", json_of_whole(a->ns[measure]), "b",
+				     json_of_whole(b->ns[measure]), "outcome",
+				     outcome_names[stall_outcome(stalls, measure)], "failed",
+				     isnan(share) ? json_null()
+						  : json_boolean(stall_is_worse(stalls, measure,
+										AFTER, share))));
+	return object;
+}
+
 static json_t *json_of_run(const struct run *run)
 {
 	char path[PATH_MAX];
@@ -170,5 +228,6 @@ void comparison_write_json(FILE *out, const struct comparison *comparison, doubl
 			   comparison->per_commit ? "commit" : "second", "commits_per_second",
 			   json_of_change(&comparison->commits_per_second), "all",
 			   changes_put(json_object(), &comparison->all, share), "locks", locks);
+	object_set(object, "stalls", json_of_stalls(&comparison->stalls, share));
 	json_write_line(out, object);
 }
