@@ -29,6 +29,20 @@ static const struct family lock_families[] = {
 	{ MEASURE_CALL_TIME, "pgstall_lock_acquire_seconds_total", "Their CPU time." ESTIMATE },
 	{ MEASURE_FAULTS, "pgstall_lock_page_faults_total", "Page faults with the spinlock held." },
 	{ MEASURE_OPEN, "pgstall_lock_waiters", "Backends that are waiting now." },
+	{ MEASURE_LONGEST, "pgstall_lock_longest_wait_seconds",
+	  "The age of the oldest wait that has not ended." },
+	{ MEASURE_HELD, "pgstall_lock_held_seconds_total",
+	  "An estimate of the time held, summed over holders." },
+};
+
+static const struct family event_families[] = {
+	{ MEASURE_BACKGROUND, "pgstall_wait_event_background_seconds_total",
+	  "Wait time outside client backends and their workers." },
+	{ MEASURE_OPEN, "pgstall_wait_event_waiters", "Processes that are waiting now." },
+	{ MEASURE_LONGEST, "pgstall_wait_event_longest_seconds",
+	  "The longest wait that is open, or that ended in the last second." },
+	{ MEASURE_ACTIVE, "pgstall_active_seconds_total",
+	  "An estimate of active sessions' time, by wait event or CPU." },
 };
 
 static const struct family table_families[] = {
@@ -76,9 +90,18 @@ static void write_table(FILE *out, const char *name, const struct series *series
 	write_label(out, "name", series->key.name);
 }
 
-static void
-write_families(FILE *out, const struct family *families, size_t count, const struct series *all,
-	       void (*write_start)(FILE *out, const char *name, const struct series *series))
+static void write_event(FILE *out, const char *name, const struct series *series)
+{
+	fprintf(out, "%s{", name);
+	write_label(out, "type", series->key.type);
+	fputc(',', out);
+	write_label(out, "name", series->key.name);
+}
+
+typedef void start_fn(FILE *out, const char *name, const struct series *series);
+
+static void write_families(FILE *out, const struct family *families, size_t count,
+			   const struct series *all, start_fn *write_start)
 {
 	const struct series *series;
 
@@ -98,29 +121,32 @@ static double seconds(uint64_t ns)
 	return (double)ns / NS_PER_S;
 }
 
-static void write_histograms(FILE *out, const struct metrics *metrics)
+static void write_histograms(FILE *out, const char *name, const char *help,
+			     const struct series *all, start_fn *write_start)
 {
+	char bucket[64], sum[64], count[64];
 	const struct series *series;
 
-	fputs("# HELP pgstall_lock_wait_seconds Contended spinlock acquisitions and LWLock sleeps.\n"
-	      "# TYPE pgstall_lock_wait_seconds histogram\n",
-	      out);
-	for_each_row(series, metrics->locks) {
+	snprintf(bucket, sizeof(bucket), "%s_bucket", name);
+	snprintf(sum, sizeof(sum), "%s_sum", name);
+	snprintf(count, sizeof(count), "%s_count", name);
+	fprintf(out, "# HELP %s %s\n# TYPE %s histogram\n", name, help, name);
+	for_each_row(series, all) {
 		uint64_t so_far = 0;
 
-		for (int i = 0; series->waits && i < METRICS_BUCKETS; i++) {
+		if (!series->waits && !series->wait_ns)
+			continue;
+		for (int i = 0; i < METRICS_BUCKETS; i++) {
 			so_far += series->buckets[i];
-			write_lock(out, "pgstall_lock_wait_seconds_bucket", series);
+			write_start(out, bucket, series);
 			fprintf(out, ",le=\"%.11g\"} %" PRIu64 "\n",
 				seconds(1ULL << (METRICS_FIRST_POWER + i)), so_far);
 		}
-		if (!series->waits)
-			continue;
-		write_lock(out, "pgstall_lock_wait_seconds_bucket", series);
+		write_start(out, bucket, series);
 		fprintf(out, ",le=\"+Inf\"} %" PRIu64 "\n", series->waits);
-		write_lock(out, "pgstall_lock_wait_seconds_sum", series);
+		write_start(out, sum, series);
 		fprintf(out, "} %.15g\n", seconds(series->wait_ns));
-		write_lock(out, "pgstall_lock_wait_seconds_count", series);
+		write_start(out, count, series);
 		fprintf(out, "} %" PRIu64 "\n", series->waits);
 	}
 }
@@ -189,6 +215,10 @@ static void write_tracer(FILE *out, const struct metrics *metrics)
 	write_single(out, "pgstall_crash_restarts_total",
 		     "Times that the server restarted after a backend crashed.",
 		     (double)metrics->crash_restarts);
+	write_single(out, "pgstall_server_restarts_total", "Times that the postmaster restarted.",
+		     (double)metrics->gaps.restarts);
+	write_single(out, "pgstall_gap_seconds_total", "Time untraced between two attaches.",
+		     seconds(metrics->gaps.ns));
 	write_single(out, "pgstall_traced_seconds_total", "Time attached.",
 		     seconds(metrics->traced_ns));
 	if (metrics->attached && metrics->traced_ns) {
@@ -210,16 +240,75 @@ static void write_tracer(FILE *out, const struct metrics *metrics)
 	write_own_memory(out);
 }
 
+static void write_sessions(FILE *out, const struct metrics *metrics)
+{
+	const struct activity *activity = &metrics->activity;
+
+	if (!activity->tallies[TALLY_SAMPLED_NS])
+		return;
+	write_single(out, "pgstall_blocked_seconds_total",
+		     "An estimate of sessions' time waiting for heavyweight locks.",
+		     seconds(activity->tallies[TALLY_BLOCKED_NS]));
+	if (!metrics->is_current)
+		return;
+	write_single(out, "pgstall_connected_sessions", "Client backends.",
+		     (double)activity->headcounts[HEADCOUNT_CONNECTIONS]);
+	write_single(out, "pgstall_active_sessions", "Sessions that are at work or waiting now.",
+		     (double)activity->headcounts[HEADCOUNT_ACTIVE]);
+	write_single(out, "pgstall_blocked_sessions",
+		     "Sessions that are waiting for a heavyweight lock now.",
+		     (double)activity->headcounts[HEADCOUNT_BLOCKED]);
+	if (metrics->conditions.has_lock_roots)
+		write_single(out, "pgstall_blocker_age_seconds",
+			     "The age of the oldest transaction that blocks others now.",
+			     seconds(metrics->blocker_age_ns));
+}
+
+static void write_commits_and_checkpoints(FILE *out, const uint64_t tallies[TALLY_COUNT])
+{
+	const char *name = "pgstall_checkpoint_seconds_total";
+
+	if (tallies[TALLY_COMMITS_NS]) {
+		write_single(out, "pgstall_commits_total",
+			     "Transactions that wrote and have ended, rollbacks included.",
+			     (double)tallies[TALLY_COMMITS]);
+		write_single(out, "pgstall_no_commit_seconds_total",
+			     "Stretches of a second or more in which writers ended no transaction.",
+			     seconds(tallies[TALLY_NO_COMMIT_NS]));
+	}
+	if (tallies[TALLY_SAMPLED_NS])
+		write_single(out, "pgstall_checkpoints_total",
+			     "Checkpoints and restartpoints begun.",
+			     (double)tallies[TALLY_CHECKPOINTS]);
+	if (!tallies[TALLY_POLLS])
+		return;
+	write_header(out, name, "Time in each phase of checkpoints.");
+	fprintf(out, "%s{phase=\"write\"} %.15g\n", name,
+		seconds(tallies[TALLY_CHECKPOINT_WRITE_NS]));
+	fprintf(out, "%s{phase=\"sync\"} %.15g\n", name,
+		seconds(tallies[TALLY_CHECKPOINT_SYNC_NS]));
+}
+
 void metrics_write(FILE *out, const struct metrics *metrics)
 {
 	write_tracer(out, metrics);
 	write_single(out, "pgstall_backend_seconds_total", "The backends' lifetimes, added up.",
 		     seconds(metrics->backend_ns));
 	write_single(out, "pgstall_backend_cpu_seconds_total", "Their time on a CPU.",
-		     seconds(metrics->backend_cpu_ns));
+		     seconds(metrics->activity.cpu_ns));
 	write_single(out, "pgstall_backend_runqueue_seconds_total", "Their time waiting for a CPU.",
-		     seconds(metrics->backend_runqueue_ns));
-	write_histograms(out, metrics);
+		     seconds(metrics->activity.runqueue_ns));
+	write_sessions(out, metrics);
+	write_commits_and_checkpoints(out, metrics->activity.tallies);
+	write_histograms(
+		out, "pgstall_wait_event_seconds",
+		"Sleeps by wait event. The sum includes open waits, as far as they have come.",
+		metrics->events, write_event);
+	write_families(out, event_families, ARRAY_SIZE(event_families), metrics->events,
+		       write_event);
+	write_histograms(out, "pgstall_lock_wait_seconds",
+			 "Contended spinlock acquisitions and LWLock sleeps.", metrics->locks,
+			 write_lock);
 	write_holders(out, metrics);
 	write_families(out, lock_families, ARRAY_SIZE(lock_families), metrics->locks, write_lock);
 	write_families(out, table_families, ARRAY_SIZE(table_families), metrics->tables,

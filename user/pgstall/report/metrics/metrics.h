@@ -7,7 +7,7 @@
 
 #include "pgstall/model/snapshot.h"
 
-/* The most series of locks, and of hash tables. Further names are summed in one series. */
+/* The most series of locks, of hash tables and of wait events. Further names share one series. */
 #define METRICS_SERIES 256
 
 /* Histogram buckets end at each power of two of nanoseconds, from 1 us to 69 s. */
@@ -27,12 +27,17 @@ enum measure {
 	MEASURE_CALLS,
 	MEASURE_CALL_TIME,
 	MEASURE_FAULTS,
-	MEASURE_OPEN,
+	MEASURE_HELD,
+	MEASURE_BACKGROUND,
+	MEASURE_ACTIVE,
+	MEASURE_OPEN, /* from here on they are gauges */
+	MEASURE_LONGEST,
 	MEASURE_COUNT,
 };
 
 struct series_key {
 	char name[NAME_SIZE];
+	char type[16];	  /* of a wait event */
 	uint32_t variety; /* a lock's kind; whether a table is shared */
 };
 
@@ -46,13 +51,17 @@ struct series {
 
 /* Starts as zeroes. */
 struct metrics {
-	struct series *locks, *tables;
+	struct series *locks, *tables, *events;
 	struct conditions conditions; /* of the latest snapshot */
 	bool attached;
 	uint64_t attaches;
-	uint64_t traced_ns, backend_ns, backend_cpu_ns, backend_runqueue_ns;
+	uint64_t traced_ns, backend_ns;
 	uint64_t lost[LOST_COUNT];
 	uint64_t crash_restarts;
+	struct gaps gaps;
+	struct activity activity; /* its head counts are those of the latest snapshot */
+	bool is_current;	  /* the latest snapshot is of the server that is attached now */
+	uint64_t blocker_age_ns;
 	struct overhead overhead;
 	uint64_t unsampled_cpu_ns; /* since the last snapshot that had a sampling window */
 };

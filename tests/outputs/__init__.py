@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Tests of the brief report and of the alert rules, which need no server."""
