@@ -94,6 +94,7 @@ def test_sorting_grouping_and_detail(stage, terminal):
     with repeating(contend):
         first = pause_when(terminal, is_typical)
     assert re.search(r"^Time: CPU \S+%", first, re.MULTILINE) and "=evil?[2J?" in first
+    assert first.splitlines()[1].startswith("VERDICT"), first
     assert re.search(KEYS, first.splitlines()[23])
 
     terminal.press(">")
@@ -126,7 +127,7 @@ def test_sorting_grouping_and_detail(stage, terminal):
         terminal.press("Enter", "G", "G", "G")
         terminal.await_text("^BACKEND .*\nclient backend ")
     terminal.press("v")
-    terminal.await_text("^VERDICT")
+    terminal.await_text("^VERDICT(.*\n)*q quit.*Esc back")
     terminal.press("?")
     terminal.await_text("reverse the order")
 

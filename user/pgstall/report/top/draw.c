@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: MIT
-/* Lays out the screen: a status line, a summary, the table or a page, and the keys. */
-#include "base/alloc.h"
+/* Lays out the screen: a status line, the verdict and a view or else a page, and the keys. */
 #include "base/util.h"
 #include "pgstall/report/overhead.h"
+#include "pgstall/report/sheet.h"
 #include "pgstall/report/top/pages.h"
 #include "pgstall/report/top/terminal.h"
+#include "pgstall/report/top/time_tables.h"
 #include "pgstall/report/top/top.h"
+#include "pgstall/report/write_verdict.h"
 
-#define SUMMARY_LINES 3
+#define MOST_VERDICT_LINES 12
+#define TIME_LINES 2
+#define TAB_LINES 1
 #define WARNING_LINES 3
 
 /* On a screen with fewer lines, the summary is left out to make room for the table. */
@@ -17,41 +21,6 @@
  * How long a warning is shown. The tracer repeats one that still holds a little sooner than this.
  */
 #define WARNING_NS (12 * NS_PER_S)
-
-/* Text is written to `out`, and then read as lines. */
-struct sheet {
-	FILE *out;
-	char *text;
-	size_t size;
-	char **lines;
-	int count;
-};
-
-static FILE *sheet_open(struct sheet *sheet)
-{
-	*sheet = (struct sheet){ 0 };
-	sheet->out = open_memstream(&sheet->text, &sheet->size);
-	if (!sheet->out)
-		out_of_memory();
-	return sheet->out;
-}
-
-static void sheet_split(struct sheet *sheet)
-{
-	char *rest;
-
-	if (fclose(sheet->out))
-		out_of_memory();
-	rest = sheet->text + strspn(sheet->text, "\n");
-	while (rest && *rest)
-		*ARRAY_APPEND(sheet->lines, sheet->count) = strsep(&rest, "\n");
-}
-
-static void sheet_free(struct sheet *sheet)
-{
-	free(sheet->lines);
-	free(sheet->text);
-}
 
 /* Puts the first lines of a sheet on the screen, and frees it. */
 static void sheet_put(struct sheet *sheet, int line, int most, enum style style)
@@ -72,17 +41,24 @@ static int warning_lines(const struct top *top)
 	return terminal_lines() < LEAST_LINES_FOR_SUMMARY ? 1 : WARNING_LINES;
 }
 
+/* The verdict keeps its lines even if it needs fewer, so that the table does not jump. */
+static int verdict_lines(void)
+{
+	return MIN(1 + (terminal_lines() - LEAST_LINES_FOR_SUMMARY) / 2, MOST_VERDICT_LINES);
+}
+
 static int summary_lines(const struct top *top)
 {
 	return top->page == PAGE_TABLE && terminal_lines() >= LEAST_LINES_FOR_SUMMARY
-		       ? SUMMARY_LINES
+		       ? verdict_lines() + TIME_LINES + TAB_LINES
 		       : 0;
 }
 
 /* Where the rows of the table, or the lines of a page, begin. */
 static int body_start(const struct top *top)
 {
-	return 1 + warning_lines(top) + summary_lines(top) + (top->page == PAGE_TABLE);
+	return 1 + warning_lines(top) + summary_lines(top) +
+	       (top->page == PAGE_TABLE && top->table.column_count);
 }
 
 int top_body_lines(const struct top *top)
@@ -93,22 +69,19 @@ int top_body_lines(const struct top *top)
 static void draw_status(const struct top *top)
 {
 	const struct snapshot *snapshot = &top->whole;
-	time_t end = (time_t)((snapshot->start_ns + snapshot->length_ns) / NS_PER_S);
 	struct sheet sheet;
 	FILE *out = sheet_open(&sheet);
 	uint64_t lost = 0;
-	struct tm parts;
-	char clock[16];
 
 	for (int i = 0; i < LOST_COUNT; i++)
 		lost += snapshot->lost[i];
-	strftime(clock, sizeof(clock), "%T", localtime_r(&end, &parts));
 	if (top->paused)
 		fputs("PAUSED  ", out);
 	else if (top->is_old && top->page == PAGE_DETAIL)
 		fputs("NO WAITS SINCE  ", out);
 	if (top->has_snapshot)
-		fprintf(out, "%s  %s of PostgreSQL %s, pid %s", clock,
+		fprintf(out, "%s  %s of PostgreSQL %s, pid %s",
+			format_clock(snapshot->start_ns + snapshot->length_ns).text,
 			format_ns((double)snapshot->length_ns).text, snapshot->conditions.version,
 			format_pid(snapshot->conditions.pid, snapshot->conditions.inner_pid).text);
 	else
@@ -122,6 +95,25 @@ static void draw_status(const struct top *top)
 	sheet_put(&sheet, 0, 1, STYLE_BOLD);
 }
 
+static void draw_summary(const struct top *top)
+{
+	static const char *const tabs[VIEW_COUNT] = { "locks",	    "waits",	"blockers",
+						      "statements", "sessions", "active" };
+	int line = 1 + warning_lines(top);
+	struct sheet sheet;
+
+	write_verdict_brief(sheet_open(&sheet), &top->whole, verdict_lines());
+	sheet_put(&sheet, line, verdict_lines(), STYLE_PLAIN);
+	line += verdict_lines();
+	page_time(sheet_open(&sheet), &top->whole);
+	sheet_put(&sheet, line, TIME_LINES, STYLE_PLAIN);
+	sheet_open(&sheet);
+	for (enum view view = 0; view < VIEW_COUNT; view++)
+		fprintf(sheet.out, view == top->view ? "[%c %s]" : " %c %s ", VIEW_KEYS[view],
+			tabs[view]);
+	sheet_put(&sheet, line + TIME_LINES, TAB_LINES, STYLE_BAR);
+}
+
 static void draw_table(struct top *top)
 {
 	int start = body_start(top), width = terminal_columns();
@@ -129,12 +121,12 @@ static void draw_table(struct top *top)
 	size_t height = top_body_lines(top);
 	struct sheet sheet;
 
-	page_summary(sheet_open(&sheet), &top->whole);
-	sheet_put(&sheet, 1 + warning_lines(top), summary_lines(top), STYLE_PLAIN);
 	table_write_heading(sheet_open(&sheet), table, &top->order, width);
 	sheet_put(&sheet, start - 1, 1, STYLE_BOLD);
-	if (!table->count)
-		terminal_put(start, STYLE_PLAIN, "No backend waited for a lock in this interval.");
+	if (!table->count) {
+		page_empty(sheet_open(&sheet), &top->whole, top->view, (int)height);
+		sheet_put(&sheet, start, (int)height, STYLE_PLAIN);
+	}
 
 	top->first_row = MIN(top->first_row, MAX(table->count, height) - height);
 	top->first_row = MIN(top->first_row, top->cursor);
@@ -152,6 +144,26 @@ static const char *skip_characters(const char *text, int count)
 	return text;
 }
 
+static void write_page(FILE *out, const struct top *top, int height)
+{
+	if (top->page == PAGE_HELP)
+		page_help(out);
+	else if (!top->has_snapshot)
+		return;
+	else if (top->page == PAGE_VERDICT)
+		page_verdict(out, &top->whole);
+	else if (top->view == VIEW_BLOCKERS)
+		page_blockers(out, &top->whole);
+	else if (top->view == VIEW_HISTORY)
+		history_write(out, &top->history, terminal_columns(), height);
+	else if (top->view == VIEW_LOCKS)
+		page_detail(out, &top->whole, &top->grouped, &top->topic, terminal_columns());
+	else if (top->view == VIEW_WAIT_EVENTS)
+		page_wait_event(out, &top->whole, &top->topic);
+	else
+		page_entry(out, &top->table, &top->topic);
+}
+
 /* Returns whether more follows. */
 static bool draw_page(struct top *top)
 {
@@ -159,12 +171,7 @@ static bool draw_page(struct top *top)
 	struct sheet sheet;
 	FILE *out = sheet_open(&sheet);
 
-	if (top->page == PAGE_HELP)
-		page_help(out);
-	else if (top->page == PAGE_DETAIL)
-		page_detail(out, &top->whole, &top->grouped, &top->topic, terminal_columns());
-	else if (top->has_snapshot)
-		page_verdict(out, &top->whole);
+	write_page(out, top, height);
 	sheet_split(&sheet);
 	for (int i = 0; i < sheet.count; i++)
 		widest = MAX(widest, (int)strlen(sheet.lines[i]));
@@ -188,9 +195,14 @@ void top_draw(struct top *top)
 	draw_status(top);
 	write_wrapped(sheet_open(&sheet), 0, "WARNING: %s", top->warning);
 	sheet_put(&sheet, 1, warning_lines(top), STYLE_BAR);
+	if (top->has_snapshot && summary_lines(top))
+		draw_summary(top);
 	if (top->page != PAGE_TABLE)
 		keys = draw_page(top) ? "q quit  ? help  Esc back  p pause  Down: more below"
 				      : "q quit  ? help  Esc back  p pause";
+	else if (!top->table.column_count)
+		keys = draw_page(top) ? "q quit  ? help  v verdict  p pause  Down: more below"
+				      : "q quit  ? help  v verdict  p pause";
 	else if (top->has_snapshot)
 		draw_table(top);
 	if (terminal_lines() > body_start(top) + 1)

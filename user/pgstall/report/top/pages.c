@@ -2,19 +2,45 @@
 /* Writes the pages, from the parts of the text report wherever it has one. */
 #include "pgstall/report/top/pages.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 #include "base/util.h"
 #include "pgstall/model/groups.h"
-#include "pgstall/report/overhead.h"
+#include "pgstall/report/describe_active.h"
+#include "pgstall/report/lock_roots.h"
 #include "pgstall/report/text_detail.h"
+#include "pgstall/report/text_notes.h"
 #include "pgstall/report/verdict/verdict.h"
 #include "pgstall/report/write_verdict.h"
 
 #define ROWS_IN_DETAIL 20
+#define MOST_BLOCKER_LINES 200
 
-void page_summary(FILE *out, const struct snapshot *snapshot)
+static void write_active(FILE *out, const struct snapshot *snapshot)
+{
+	struct active_sum sum = { 0 };
+	size_t count;
+	struct active_wait *waits = active_waits(snapshot, &count);
+	int used;
+
+	for (size_t i = 0; i < count; i++) {
+		sum.active_ns += waits[i].ns;
+		if (i < ACTIVE_SUM_WAITS)
+			sum.waits[i] = waits[i];
+	}
+	used = fprintf(
+		out, "Active: %s sessions%s",
+		format_marked("~",
+			      format_average(snapshot->conditions.has_sessions
+						     ? average_over(snapshot, (double)sum.active_ns)
+						     : NAN))
+			.text,
+		count ? "; " : "");
+	fprintf(out, "%s\n", spent_on_label(&sum, MAX(text_columns() - used, 2)).text);
+	free(waits);
+}
+
+void page_time(FILE *out, const struct snapshot *snapshot)
 {
 	static const char *const words[PART_IDLE] = { "CPU",	     "queue", "locks",
 						      "heavyweight", "I/O",   "client" };
@@ -27,14 +53,53 @@ void page_summary(FILE *out, const struct snapshot *snapshot)
 			verdict.backend_ns > 0 ? verdict.part_ns[part] / verdict.backend_ns : NAN;
 
 		fprintf(out, "%s %s %s", part ? "," : "", words[part],
-			format_marked(part >= PART_HEAVYWEIGHT ? "~" : "", format_share(share))
+			format_marked(part_is_estimate(&verdict, part) ? "~" : "",
+				      format_share(share))
 				.text);
 	}
 	fputc('\n', out);
-	if (verdict.finding_count)
-		write_wrapped(out, 0, "%s. %s", verdict.findings[0].title, verdict.summary.text);
-	else
-		write_wrapped(out, 0, "%s", verdict.summary.text);
+	write_active(out, snapshot);
+}
+
+void page_blockers(FILE *out, const struct snapshot *snapshot)
+{
+	if (!snapshot->conditions.has_lock_roots)
+		fputs("n/a: heavyweight locks are not being read; v says why.\n", out);
+	else if (!lock_roots_write_text(out, snapshot, MOST_BLOCKER_LINES))
+		fputs("No session was seen waiting for a heavyweight lock in this interval.\n",
+		      out);
+}
+
+void page_empty(FILE *out, const struct snapshot *snapshot, enum view view, int lines)
+{
+	const struct conditions *conditions = &snapshot->conditions;
+
+	if (view == VIEW_LOCKS) {
+		fputs("No backend waited for a spinlock or an LWLock in this interval.\n", out);
+		lock_roots_write_text(out, snapshot, lines - 1);
+	} else if (view == VIEW_WAIT_EVENTS) {
+		fputs(conditions->has_wait_events
+			      ? "No process waited, except for work.\n"
+			      : "n/a: wait events are not being timed; v says why.\n",
+		      out);
+	} else {
+		fputs(conditions->has_sessions
+			      ? "No session was seen active in this interval.\n"
+			      : "n/a: sessions are not being sampled; v says why.\n",
+		      out);
+	}
+}
+
+void page_entry(FILE *out, const struct table *table, const struct topic *topic)
+{
+	for (const struct entry *entry = table->entries; entry < table->entries + table->count;
+	     entry++) {
+		if (!topic_equals(&entry->topic, topic))
+			continue;
+		write_wrapped(out, 0, "%s %s", table->title, topic->label.text);
+		write_wrapped(out, 2, "%s sessions were active in it on average: %s",
+			      entry->cells[0].text, entry->note.text);
+	}
 }
 
 static void write_table(FILE *out, struct table *table, int width)
@@ -133,31 +198,27 @@ void page_detail(FILE *out, const struct snapshot *whole, const struct snapshot 
 
 void page_verdict(FILE *out, const struct snapshot *snapshot)
 {
-	struct conditions with_drops, *conditions = &with_drops;
-
-	conditions_with_drops(snapshot, conditions);
 	write_verdict(out, snapshot);
 	fputc('\n', out);
-	write_overhead(out, snapshot);
-	for (int i = 0; i < LOST_COUNT; i++)
-		if (snapshot->lost[i])
-			fprintf(out, "Lost: %" PRIu64 " (%s)\n", snapshot->lost[i], loss_names[i]);
-	for (size_t i = 0; i < conditions->unavailable_count; i++)
-		write_wrapped(out, 0, "n/a: %s: %s", conditions->unavailable[i].what,
-			      conditions->unavailable[i].reason);
+	write_time_parts(out, snapshot);
+	fputc('\n', out);
+	write_gaps_and_cost(out, snapshot);
 }
 
 void page_help(FILE *out)
 {
-	fputs("Up Down j k   choose a row, or scroll; also PgUp, PgDn, Home and End\n"
+	fputs("l w b t s a   locks, wait events, heavyweight blockers, statements, sessions,\n"
+	      "              or active sessions over time; Tab goes to the next\n"
+	      "Up Down j k   choose a row, or scroll; also PgUp, PgDn, Home and End\n"
 	      "Enter         a lock's holders, histogram and queries; a group's locks\n"
 	      "Left Right    sort by another column (also < and >); on a page, scroll\n"
 	      "r             reverse the order\n"
-	      "g G           group by lock, class, query, database, user or backend\n"
+	      "g G           group locks or sessions by query, user, application and so on\n"
 	      "v             the verdict in full, with lost events\n"
 	      "p Space       pause the screen; what happens meanwhile is not shown\n"
 	      "Esc           back\n"
 	      "q             quit\n\n"
+	      "ACTIVE        sessions at work or waiting, on average; BACKGND: other processes\n"
 	      "TOTAL WAITS   time and number of the waits that ended in the interval\n"
 	      "TIME%         their share of the backends' time\n"
 	      "OPEN          waits that had not ended; they count in sorting by TOTAL\n"

@@ -12,6 +12,7 @@
 
 #define CELL_COLUMNS 8
 #define LEAST_LABEL_COLUMNS 22
+#define LEAST_WHOLE_LABEL_COLUMNS 24 /* of a table without notes */
 #define MOST_LABEL_COLUMNS 40
 #define LEAST_NOTE_COLUMNS 16
 
@@ -24,24 +25,17 @@ bool topic_equals(const struct topic *a, const struct topic *b)
 	return !memcmp(&a->key, &b->key, sizeof(a->key)) && !strcmp(a->label.text, b->label.text);
 }
 
-static void table_init(struct table *table, enum grouping by, const char *const *headings,
-		       const char *note_heading)
+void table_init(struct table *table, const char *title, const char *const *headings,
+		const char *note_heading)
 {
 	*table = (struct table){ .headings = headings, .note_heading = note_heading };
-	for (size_t i = 0; grouping_names[by][i]; i++)
-		table->title[i] = (char)toupper(grouping_names[by][i]);
+	for (size_t i = 0; title[i]; i++)
+		table->title[i] = (char)toupper(title[i]);
 	while (headings[table->column_count])
 		table->column_count++;
 }
 
-/* Fills an entry's columns from the left. */
-struct filler {
-	struct entry *entry;
-	int column;
-};
-
-static void fill(struct filler *filler, const char *mark, struct cell (*format)(double),
-		 double value)
+void fill(struct filler *filler, const char *mark, struct cell (*format)(double), double value)
 {
 	filler->entry->cells[filler->column] = format_marked(mark, format(value));
 	filler->entry->values[filler->column++] = isnan(value) ? -1 : value;
@@ -132,11 +126,11 @@ void table_build(struct table *table, const struct snapshot *snapshot)
 	const struct lock_row *row;
 
 	if (!is_by_lock(by)) {
-		table_init(table, by, group_headings, "MAINLY ON");
+		table_init(table, grouping_names[by], group_headings, "MAINLY ON");
 		add_groups(table, snapshot);
 		return;
 	}
-	table_init(table, by, lock_headings, "WHERE");
+	table_init(table, grouping_names[by], lock_headings, "WHERE");
 	for_each_row(row, snapshot->locks)
 		if (lock_was_waited_for(row))
 			add_lock(table, snapshot, row);
@@ -172,7 +166,7 @@ void table_build_for_group(struct table *table, const struct snapshot *snapshot,
 	struct snapshot sums = { 0 };
 	const struct lock_row *row;
 
-	table_init(table, BY_LOCK, group_headings, "WHERE");
+	table_init(table, grouping_names[BY_LOCK], group_headings, "WHERE");
 	for_each_row(row, snapshot->locks)
 		sum_for_group(&sums, snapshot, row, group);
 	snapshot_rank(&sums);
@@ -223,6 +217,14 @@ static struct widths widths_for(const struct table *table, int width)
 	struct widths widths = { .figures = (width - LEAST_LABEL_COLUMNS - LEAST_NOTE_COLUMNS) /
 					    CELL_COLUMNS };
 
+	if (!table->note_heading) {
+		widths.figures = MAX(MIN((width - LEAST_WHOLE_LABEL_COLUMNS) / CELL_COLUMNS,
+					 table->column_count),
+				     1);
+		widths.label =
+			MIN(MAX(width - widths.figures * CELL_COLUMNS, 4), MOST_LABEL_COLUMNS);
+		return widths;
+	}
 	if (widths.figures < least) {
 		widths.figures = MAX(MIN((width - LEAST_LABEL_COLUMNS) / CELL_COLUMNS, least), 1);
 		widths.label = MAX(width - widths.figures * CELL_COLUMNS, 4);

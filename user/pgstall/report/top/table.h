@@ -25,7 +25,7 @@ struct entry {
 struct table {
 	char title[16];
 	const char *const *headings; /* then NULL; a narrow table leaves out the last */
-	const char *note_heading;
+	const char *note_heading;    /* NULL: it has no notes */
 	int column_count;
 	struct entry *entries; /* the most important first; the caller frees them */
 	size_t count;
@@ -45,6 +45,18 @@ static inline bool is_by_lock(enum grouping by)
 }
 
 bool topic_equals(const struct topic *a, const struct topic *b);
+
+/* Makes it empty. The title is shown in capitals. */
+void table_init(struct table *table, const char *title, const char *const *headings,
+		const char *note_heading);
+
+/* Fills an entry's columns from the left. */
+struct filler {
+	struct entry *entry;
+	int column;
+};
+
+void fill(struct filler *filler, const char *mark, struct cell (*format)(double), double value);
 
 /* One row for each lock or for each group, as the snapshot is grouped. */
 void table_build(struct table *table, const struct snapshot *snapshot);

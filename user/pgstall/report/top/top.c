@@ -8,6 +8,7 @@
 #include "base/util.h"
 #include "pgstall/model/groups.h"
 #include "pgstall/report/top/terminal.h"
+#include "pgstall/report/top/time_tables.h"
 
 #define SIDEWAYS_STEP 16
 
@@ -16,9 +17,7 @@
 
 void top_init(struct top *top, enum grouping by)
 {
-	*top = (struct top){ .by = by,
-			     .last_grouping = MAX(by, BY_BACKEND),
-			     .order.sort = DEFAULT_SORT };
+	*top = (struct top){ .by = by, .has_stacks = by == BY_CALLER, .order.sort = DEFAULT_SORT };
 }
 
 void top_free(struct top *top)
@@ -45,7 +44,15 @@ static void rebuild(struct top *top)
 	snapshot_clear(&top->grouped);
 	free(top->table.entries);
 	snapshot_regroup(&top->whole, top->by, &top->grouped);
-	table_build(&top->table, &top->grouped);
+	top->table = (struct table){ 0 };
+	if (top->view == VIEW_LOCKS)
+		table_build(&top->table, &top->grouped);
+	else if (top->view == VIEW_WAIT_EVENTS)
+		table_build_wait_events(&top->table, &top->whole);
+	else if (top->view == VIEW_STATEMENTS)
+		table_build_statements(&top->table, &top->whole);
+	else if (top->view == VIEW_SESSIONS)
+		table_build_sessions(&top->table, &top->whole, top->by);
 	top->order.sort = MIN(top->order.sort, top->table.column_count);
 	table_sort(&top->table, top->order);
 	row = row_of(&top->table, &top->topic);
@@ -67,6 +74,7 @@ void top_take(struct top *top, struct snapshot *snapshot)
 	if (top->paused && top->has_snapshot)
 		return;
 	top->has_snapshot = true;
+	history_add(&top->history, snapshot);
 	exchange(&top->whole, snapshot);
 	rebuild(top);
 	/*
@@ -98,7 +106,7 @@ static void cursor_move(struct top *top, int rows)
 
 static void rearrange(struct top *top, enum grouping by, struct order order)
 {
-	if (is_by_lock(by) != is_by_lock(top->by))
+	if (top->view == VIEW_LOCKS && is_by_lock(by) != is_by_lock(top->by))
 		order = (struct order){ DEFAULT_SORT, false };
 	top->by = by;
 	top->order = order;
@@ -113,6 +121,33 @@ static void sort_move(struct top *top, int columns)
 
 	rearrange(top, top->by,
 		  (struct order){ (top->order.sort + columns + count) % count, false });
+}
+
+/* Goes `step` places along the groupings, passing over those that the view cannot show. */
+static void grouping_move(struct top *top, int step)
+{
+	static const enum grouping cycle[] = { BY_LOCK,	    BY_CLASS,	BY_QUERY,
+					       BY_DATABASE, BY_USER,	BY_APPLICATION,
+					       BY_CLIENT,   BY_BACKEND, BY_CALLER };
+	int count = ARRAY_SIZE(cycle), place = 0;
+	enum grouping by;
+
+	while (place < count - 1 && cycle[place] != top->by)
+		place++;
+	do {
+		place = (place + step + count) % count;
+		by = cycle[place];
+	} while (top->view == VIEW_SESSIONS ? by != BY_LOCK && !groups_sessions(by)
+					    : by == BY_CALLER && !top->has_stacks);
+	rearrange(top, by, top->order);
+}
+
+static void view_open(struct top *top, enum view view)
+{
+	top->view = view;
+	top->page = PAGE_TABLE;
+	top->first_line = top->first_column = 0;
+	rearrange(top, top->by, (struct order){ DEFAULT_SORT, false });
 }
 
 static void page_open(struct top *top, enum screen_page page)
@@ -150,8 +185,6 @@ static int columns_moved(int press)
 
 static void press_on_table(struct top *top, int press)
 {
-	enum grouping count = top->last_grouping + 1;
-
 	if (lines_moved(top, press)) {
 		cursor_move(top, lines_moved(top, press));
 	} else if (columns_moved(press)) {
@@ -159,7 +192,8 @@ static void press_on_table(struct top *top, int press)
 	} else if (press == 'r') {
 		rearrange(top, top->by, (struct order){ top->order.sort, !top->order.reversed });
 	} else if (press == 'g' || press == 'G') {
-		rearrange(top, (top->by + (press == 'g' ? 1 : count - 1)) % count, top->order);
+		if (top->view == VIEW_LOCKS || top->view == VIEW_SESSIONS)
+			grouping_move(top, press == 'g' ? 1 : -1);
 	} else if (press == PRESS_ENTER && top->table.count) {
 		cursor_move(top, 0);
 		page_open(top, PAGE_DETAIL);
@@ -177,15 +211,22 @@ static void press_on_page(struct top *top, int press)
 
 bool top_press(struct top *top, int press)
 {
-	if (press == '?' || press == 'h')
+	static const char view_keys[] = VIEW_KEYS;
+	const char *view_key = press > 0 && press <= CHAR_MAX ? strchr(view_keys, press) : NULL;
+
+	if (view_key)
+		view_open(top, view_key - view_keys);
+	else if (press == '\t')
+		view_open(top, (top->view + 1) % VIEW_COUNT);
+	else if (press == '?' || press == 'h')
 		page_open(top, PAGE_HELP);
 	else if (press == 'v')
 		page_open(top, PAGE_VERDICT);
 	else if (press == 'p' || press == ' ')
 		top->paused = !top->paused;
-	else if (top->page != PAGE_TABLE)
+	else if (top->page != PAGE_TABLE || !top->table.column_count)
 		press_on_page(top, press);
-	else if (top->has_snapshot)
+	else
 		press_on_table(top, press);
 	return press == 'q' || press == 'Q';
 }

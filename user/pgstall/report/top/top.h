@@ -3,7 +3,22 @@
 #ifndef REPORT_TOP_TOP_H
 #define REPORT_TOP_TOP_H
 
+#include "pgstall/report/top/history.h"
 #include "pgstall/report/top/table.h"
+
+/* What is shown under the verdict. */
+enum view {
+	VIEW_LOCKS,
+	VIEW_WAIT_EVENTS,
+	VIEW_BLOCKERS,
+	VIEW_STATEMENTS,
+	VIEW_SESSIONS,
+	VIEW_HISTORY,
+	VIEW_COUNT,
+};
+
+/* The key that chooses each view. */
+#define VIEW_KEYS "lwbtsa"
 
 enum screen_page {
 	PAGE_TABLE,
@@ -16,8 +31,11 @@ enum screen_page {
 struct top {
 	struct snapshot whole, grouped;
 	bool has_snapshot;
-	struct table table;
-	enum grouping by, last_grouping;
+	struct history history;
+	enum view view;
+	struct table table; /* empty in a view that is no table */
+	enum grouping by;
+	bool has_stacks;
 	struct order order;
 
 	enum screen_page page;
@@ -28,7 +46,7 @@ struct top {
 	size_t cursor, first_row;
 	bool follows_topic;
 	struct topic topic;
-	int first_line, first_column; /* of a page */
+	int first_line, first_column; /* of a page, or of the blockers */
 
 	char warning[1024];
 	uint64_t warning_ns;
