@@ -26,13 +26,13 @@ static const struct {
 	int (*run)(int argc, char **argv, struct error *error);
 	const char *job;
 } commands[] = {
-	{ "trace", command_trace, "rank a running server's contended locks, with histograms" },
-	{ "top", command_top, "watch the contended locks live" },
+	{ "trace", command_trace, "say what limits a running server, and who causes it" },
+	{ "top", command_top, "watch the verdict, locks, waits and sessions live" },
 	{ "blockers", run_blockers,
 	  "show who holds and who waits right now, down to the root blocker" },
 	{ "serve", command_serve, "export metrics to Prometheus" },
 	{ "record", command_record,
-	  "write lock waits, commits and checkpoints to a file each second" },
+	  "write waits, sessions, commits and checkpoints to a file each second" },
 	{ "report", command_report, "report on a recording, or make an HTML page of it" },
 	{ "diff", run_diff, "say what changed between two recordings" },
 	{ "sweep", command_sweep,
