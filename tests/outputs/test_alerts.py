@@ -33,6 +33,8 @@ def age(now):
 # It is busy, so every scrape finds somebody waiting.
 HEALTHY = {
     "pgstall_attached{}": gauge(1),
+    "pgstall_guard_level{}": gauge(2),
+    "pgstall_gap_seconds_total{}": counter(0),
     "pgstall_backend_cpu_seconds_total{}": counter(4),
     f"pgstall_lock_waiters{{{LOCK}}}": gauge(2),
     f"pgstall_lock_longest_wait_seconds{{{LOCK}}}": gauge(0.002),

@@ -90,13 +90,14 @@ groups:
           summary: PostgreSQL on {{ $labels.instance }} checkpoints more than once a minute
           description: If log_checkpoints gives "wal" as the cause, raise max_wal_size.
 
+      # Only an exporter so old that it counts no gaps ever drops holders.
       - alert: PgstallWithoutHolders
-        expr: pgstall_guard_level == 2
+        expr: pgstall_guard_level == 2 unless pgstall_gap_seconds_total
         for: 15m
         labels: {severity: info}
         annotations:
           summary: pgstall on {{ $labels.instance }} has dropped holders to save CPU time
-          description: PostgresLockHoldersLackCPU cannot fire. A larger --max-overhead keeps them.
+          description: PostgresLockHoldersLackCPU cannot fire. A newer pgstall keeps them.
 
       - alert: PgstallLosingEvents
         expr: rate(pgstall_lost_events_total{reason!="hot_windows"}[5m]) > 1

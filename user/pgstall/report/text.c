@@ -195,7 +195,7 @@ static void write_tables(FILE *out, const struct snapshot *snapshot, size_t top)
 
 static void write_faults(FILE *out, const struct snapshot *snapshot, size_t top)
 {
-	const char *mark = detail_mark(snapshot);
+	const char *mark = snapshot->overhead.faults_off_ns ? ">" : detail_mark(snapshot);
 	const struct section_fault_row *row;
 	size_t count = 0;
 

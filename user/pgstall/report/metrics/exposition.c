@@ -199,7 +199,7 @@ static void write_overhead(FILE *out, const struct metrics *metrics)
 		return;
 	write_single(
 		out, "pgstall_guard_level",
-		"What the overhead guard has dropped: 0 nothing, 1 hot functions, 2 holders too.",
+		"What the overhead guard has dropped: 0 nothing, 1 hot functions, 2 page faults too.",
 		overhead->level);
 	if (metrics->conditions.max_overhead > 0)
 		write_single(out, "pgstall_overhead_budget_ratio", "The value of --max-overhead.",
