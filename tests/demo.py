@@ -28,8 +28,7 @@ def main() -> int:
         for workload, clients in LOADS.items():
             say(f"pgbench runs tests/workloads/{workload}.sql with {clients} clients")
             cluster.load(workload, clients)
-        # Nobody minds this cluster being slowed, and the guard would drop the holders.
-        arguments = ["trace", "-p", str(cluster.pid), "-d", str(SECONDS), "--max-overhead", "off"]
+        arguments = ["trace", "-p", str(cluster.pid), "-d", str(SECONDS)]
         say(f"pgstall {' '.join(arguments)}")
         status = subprocess.run([BUILD / "pgstall", *arguments], check=False).returncode
     say("the cluster is gone; to trace your own, run `sudo build/pgstall trace -d 10`")
