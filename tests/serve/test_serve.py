@@ -94,7 +94,7 @@ def prometheus(exporter):
 
 
 def test_promtool_accepts_the_rules_and_they_fire(promtool):
-    assert "6 rules found" in run([promtool, "check", "rules", ALERTS]).stdout
+    assert "10 rules found" in run([promtool, "check", "rules", ALERTS]).stdout
     lock = '{instance="db",kind="lwlock",name="%s"}'
     cases = scratch("rules") / "cases.yml"
     cases.write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": [{

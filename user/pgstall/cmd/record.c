@@ -85,7 +85,7 @@ static const struct option options[] = {
 
 static const struct command_syntax syntax = {
 	.help = "Usage: pgstall record -o FILE [OPTIONS]\n\n"
-		"Writes a server's lock waits, commits and checkpoints to FILE each second, for\n"
+		"Writes waits, sessions, commits and checkpoints to FILE each second, for\n"
 		"pgstall report and pgstall diff. A report can take any grouping, but only\n"
 		"--by caller records stacks. It follows the cluster through restarts.\n\n" SESSION_HELP
 		"  -o, --output FILE       the recording to make, compressed if its name ends in\n"

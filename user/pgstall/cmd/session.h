@@ -48,7 +48,7 @@ enum session_option {
 	"      --waits MODE        LWLock waits: sleeps (default), or exact, which costs more and\n" \
 	"                          also counts those that never left the CPU\n" \
 	"      --max-overhead PCT  over this share of the server's CPU time, drop hot sampling,\n" \
-	"                          then holders; or off (default: 2, but off with --hot exact)\n" \
+	"                          then page faults; or off (default: 2, but off with --hot exact)\n" \
 	"      --sample-rate HZ    samples a second on each CPU, for the profile and hold times;\n" \
 	"                          or off (default: as many as cost about 0.2%)\n" \
 	"      --event NAME        also count this perf event for each lock and table\n" \
@@ -68,7 +68,8 @@ enum session_option {
 	TARGET_HELP \
 	"  -d, --duration TIME     stop after 10, 10s, 2m, 500ms... (default: at Ctrl-C)\n" \
 	"  -i, --interval TIME     one report each interval\n" \
-	"      --by WHAT           lock (default), class, query, database, user, backend or caller\n" \
+	"      --by WHAT           lock (default), class, query, database, user, application,\n" \
+	"                          client, backend (also called pid) or caller\n" \
 	"      --dsn DSN           log in, read-only, to name relations, databases and users\n" \
 	"      --query-text        with --dsn, show the text of queries from pg_stat_statements\n" \
 	PROBE_HELP

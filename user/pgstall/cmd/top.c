@@ -21,8 +21,9 @@ static const struct option options[] = {
 
 static const struct command_syntax syntax = {
 	.help = "Usage: pgstall top [OPTIONS]\n\n"
-		"Shows the contended locks of a running PostgreSQL, renewed each second. Press ? for\n"
-		"the keys and q to quit. It follows the cluster through restarts.\n\n" SESSION_HELP
+		"Shows the verdict on a running PostgreSQL, over its locks, wait events, blockers,\n"
+		"statements or sessions, renewed each second.\n"
+		"Press ? for the keys and q to quit. It follows the cluster through restarts.\n\n" SESSION_HELP
 		"\n"
 		"Examples:\n"
 		"  pgstall top                         the only running cluster\n"
