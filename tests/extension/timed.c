@@ -3,7 +3,6 @@
 #include "known_waits.h"
 
 #define STEPS_PER_CHECK 50000
-#define NS_PER_US 1000
 
 /* The seed differs so that no compiler merges two of these, or leaves one for a jump to another. */
 static pg_attribute_always_inline int64 burn(int64 ns, uint64 seed)
@@ -60,7 +59,7 @@ PG_FUNCTION_INFO_V1(hold_timed);
 Datum hold_timed(PG_FUNCTION_ARGS)
 {
 	struct target target = target_of(fcinfo);
-	int64 running_ns = (int64)PG_GETARG_INT32(3) * NS_PER_US;
+	int64 running_ns = (int64)PG_GETARG_INT32(3) * 1000;
 	long nap_us = PG_GETARG_INT32(4);
 	struct hold_times times = { 0 };
 
@@ -76,7 +75,7 @@ Datum hold_timed(PG_FUNCTION_ARGS)
 			while_held(&times, running_ns, nap_us);
 			LWLockRelease(target.lwlock);
 		}
-		times.free_cpu_ns += burn_freely((int64)PG_GETARG_INT32(5) * NS_PER_US);
+		times.free_cpu_ns += burn_freely((int64)PG_GETARG_INT32(5) * 1000);
 	}
 	target_unpin(&target);
 	PG_RETURN_TEXT_P(

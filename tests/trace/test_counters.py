@@ -3,20 +3,24 @@
 
 import contextlib
 import itertools
+import json
 import os
+import re
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
-from tests.harness import wait_until
+from tests.harness import run, wait_until
 
 from .scheduling import CPUS, favoured, pinned, prompt, stopped
-from .stage import SLEEP_SOMETIMES, await_next_sleep, cpu_ns
+from .stage import SLEEP_NEVER, SLEEP_SOMETIMES, await_next_sleep, cpu_ns
 from .timing import check_time_near, repeats_if_stolen
 from .tracer import Trace, row_for, table_named
 
 MOVES = 6
+BPFTOOL = shutil.which("bpftool") or "/usr/sbin/bpftool"
 
 
 @contextlib.contextmanager
@@ -137,3 +141,21 @@ def test_stalled_cycles_are_measured_or_null_with_a_reason(stage):
     else:
         assert row["stalled_cycles"] is None
         assert [gap for gap in report["unavailable"] if "stall" in gap["what"] and gap["reason"]]
+
+
+def test_a_failed_read_at_the_end_of_a_wait_is_counted(stage):
+    """The counters leave the probes' map while the waiter spins, after its start was read."""
+    def remove_counters():
+        maps = run(["grep", "-rhs", "map_id", f"/proc/{trace.process.pid}/fdinfo"], check=False)
+        for number in {*re.findall(r"\d+", maps.stdout)}:
+            shown = json.loads(run([BPFTOOL, "-j", "map", "show", "id", number]).stdout)
+            for index in range(shown["max_entries"] if shown["name"] == "counters" else 0):
+                run([BPFTOOL, "map", "delete", "id", number, "key", *index.to_bytes(4, "little")],
+                    check=False)
+
+    lock = stage.lock("spinlock")
+    with Trace(stage, "--event", "task-clock", "--hot", "off") as trace:
+        with pinned(stage.waiter.pid), favoured(stage.waiter.pid):
+            stage.contend(lock, meanwhile=remove_counters, spins_per_delay=SLEEP_NEVER)
+    assert trace.report["lost"]["counter_reads"] == 1
+    assert row_for(trace.report, lock)["event_count"] is None

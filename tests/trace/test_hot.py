@@ -112,6 +112,9 @@ def test_sampled_estimates_of_select_only(cluster):
     for rows, field in ("locks", "acquires"), ("hash_tables", "lookups"):
         assert sum(total(report[rows], field) for report in reports) == pytest.approx(
             oracle.maps[f"@{field}"] / counted * sampled, rel=0.25), field
+    # The probes would make a lookup seem to take ten times as long.
+    for report in reports:
+        assert total(report["hash_tables"], "time_ns") < 0.15 * total(report["profile"], "cpu_ns")
     assert table_named(reports[0], "Shared Buffer Lookup Table")["shared"]
     assert not table_named(reports[0], "LOCALLOCK hash")["shared"]
 
