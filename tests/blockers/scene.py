@@ -22,6 +22,7 @@ _FUNCTIONS = {
     "leak_spinlock(bigint)": "void",
     "hold_in_handler(bigint)": "void",
     "take_under_spinlock(bigint, bigint)": "void",
+    "take_page(regclass, int, int)": "void",
     "plain_lock()": "bigint",
     "make_segment()": "bigint",
     "attach(bigint, int)": "bigint",
@@ -121,6 +122,20 @@ class Scene(Stage):
         session = session or self.session()
         self.start_waiting(lock, waiter=session)
         return session
+
+    def page_waiter(self, relation: str, fork: int, block: int) -> Session:
+        """A backend that sleeps for a page, until release_pages()."""
+        (self.data_dir / "keep_pages").touch()
+        holder, waiter = self.session(), self.session()
+        holder.send(f"SELECT take_page('{relation}', {fork}, {block})")
+        wait_until((self.data_dir / f"has_page.{holder.pid}").exists, "a backend to hold a page",
+                   period=0.0005)
+        waiter.send(f"SELECT take_page('{relation}', {fork}, {block})")
+        self.await_semaphore(waiter)
+        return waiter
+
+    def release_pages(self) -> None:
+        (self.data_dir / "keep_pages").unlink()
 
     def crowd(self, count: int) -> tuple[Session, list[int]]:
         """The holder of a lock, and the pids of that many backends that sleep for it."""

@@ -2,11 +2,16 @@
 /* Keeps locks from one statement to the next, or leaks them. Each backend loads it for itself. */
 #include "postgres.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "access/relation.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "storage/dsm.h"
 #include "storage/lwlock.h"
 #include "storage/spin.h"
@@ -119,4 +124,22 @@ FUNCTION(attach)
 	segment = dsm_attach(PG_GETARG_INT64(0));
 	dsm_pin_mapping(segment);
 	PG_RETURN_INT64((int64)dsm_segment_address(segment));
+}
+
+/* take_page(relation, fork, block) touches a page, and keeps it locked while a file exists. */
+FUNCTION(take_page)
+{
+	Relation relation = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	Buffer buffer = ReadBufferExtended(relation, PG_GETARG_INT32(1), PG_GETARG_INT32(2),
+					   RBM_NORMAL, NULL);
+	const volatile char *bytes = BufferGetPage(buffer);
+
+	(void)(bytes[0] + bytes[BLCKSZ - 1]);
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	relation_close(relation, NoLock);
+	close(creat(psprintf("has_page.%d", MyProcPid), S_IRUSR));
+	while (access("keep_pages", F_OK) == 0)
+		pg_usleep(10000);
+	UnlockReleaseBuffer(buffer);
+	PG_RETURN_VOID();
 }

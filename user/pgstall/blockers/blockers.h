@@ -10,7 +10,7 @@
 int blockers_find(const struct cluster *cluster, struct blockers *blockers, struct error *error);
 void blockers_free(struct blockers *blockers);
 
-/* Sets each lock's chain and the root blockers from `waits_for` and the holders, and ranks them. */
+/* Sets each lock's chain and the root blockers from `waits_for`, the holders and the graph. */
 void blockers_link(struct blockers *blockers);
 
 #endif

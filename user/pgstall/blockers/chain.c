@@ -101,18 +101,73 @@ static int by_waiters(const void *first, const void *second)
 	return strcmp(a->key.name, b->key.name) ?: a->key.partition - b->key.partition;
 }
 
+/* What lies behind a process by way of light locks. */
+struct behind {
+	size_t waiters;
+	struct graph_procs leaders; /* of those waiters that are stuck and in the graph */
+};
+
+static void behind_add(struct behind *behind, const struct contended_lock *lock)
+{
+	behind->waiters += lock->waiters.count;
+	for_each_locker(waiter, lock->waiters)
+		if (waiter->backend->stuck && waiter->backend->heavy)
+			graph_procs_add(&behind->leaders, waiter->backend->heavy->leader);
+}
+
+static void root_add(struct blockers *blockers, struct backend *backend, struct graph_proc *heavy,
+		     struct behind *behind)
+{
+	struct root root = { backend, heavy, behind->waiters, behind->waiters };
+
+	/* A member of a parallel group is not what holds up those who wait for the group. */
+	if (heavy && heavy->leader == heavy)
+		graph_procs_add(&behind->leaders, heavy);
+	root.blocked += lock_graph_count_behind(&blockers->graph, &behind->leaders);
+	if (heavy && heavy->in_cycle && heavy->who.state == LOCKER_DEADLOCKED)
+		root.blocked += heavy->group_waiters.count;
+	*ARRAY_APPEND(blockers->roots, blockers->root_count) = root;
+	free(behind->leaders.list);
+}
+
+/* Whether a process is stuck on a light lock whose chain ends in a root blocker. */
+static bool leads_further(const struct backend *backend)
+{
+	const struct contended_lock *lock = backend->stuck ? backend->waits_for : NULL;
+
+	return lock && lock->chain_length && !lock->chain[lock->chain_length - 1]->waits_for;
+}
+
 static int by_blocked(const void *first, const void *second)
 {
-	const struct backend *a = *(void *const *)first, *b = *(void *const *)second;
+	const struct root *a = first, *b = second;
 
-	if (a->blocked != b->blocked)
-		return a->blocked < b->blocked ? 1 : -1;
-	return a->task.pid - b->task.pid;
+	return DESCENDING(a->blocked, b->blocked) ?:
+	       DESCENDING(a->heavy ? a->heavy->who.transaction_ns : 0, b->heavy ? b->heavy->who.transaction_ns : 0) ?:
+	       DESCENDING(b->backend ? b->backend->task.pid : 0, a->backend ? a->backend->task.pid : 0);
+}
+
+static void roots_list(struct blockers *blockers, struct behind *behind)
+{
+	for_each_backend(backend, blockers)
+		if (behind[backend - blockers->backends].waiters)
+			root_add(blockers, backend, backend->heavy,
+				 &behind[backend - blockers->backends]);
+	for_each_proc(root, blockers->graph.roots) {
+		struct backend *backend = backend_find(blockers, root->who.pid);
+
+		if (!backend ||
+		    (!behind[backend - blockers->backends].waiters && !leads_further(backend)))
+			root_add(blockers, backend, root, &(struct behind){ 0 });
+	}
+	if (blockers->root_count)
+		qsort(blockers->roots, blockers->root_count, sizeof(struct root), by_blocked);
 }
 
 void blockers_link(struct blockers *blockers)
 {
 	size_t count = blockers->backend_count;
+	struct behind *behind = xcalloc(count, sizeof(*behind));
 	struct walk walk = { .blockers = blockers,
 			     .reached = xcalloc(count, sizeof(struct backend *)),
 			     .via = xcalloc(count, sizeof(struct backend *)),
@@ -125,16 +180,13 @@ void blockers_link(struct blockers *blockers)
 		chain_build(&walk, lock);
 		for (size_t j = 0; j < walk.count; j++)
 			if (!walk.reached[j]->waits_for)
-				walk.reached[j]->blocked += lock->waiters.count;
+				behind_add(&behind[index_of(&walk, walk.reached[j])], lock);
 	}
-	blockers->roots = xcalloc(count, sizeof(struct backend *));
-	for_each_backend(backend, blockers)
-		if (backend->blocked)
-			blockers->roots[blockers->root_count++] = backend;
+	roots_list(blockers, behind);
 	if (blockers->lock_count)
 		qsort(blockers->locks, blockers->lock_count, sizeof(struct contended_lock *),
 		      by_waiters);
-	qsort(blockers->roots, blockers->root_count, sizeof(struct backend *), by_blocked);
+	free(behind);
 	free(walk.reached);
 	free(walk.via);
 	free(walk.seen);

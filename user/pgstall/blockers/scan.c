@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "pgstall/blockers/tasks.h"
+#include "pgstall/server/pages.h"
 #include "pgstall/server/procfs.h"
 
 /* A server that is at work never gives the same answer twice. */
@@ -74,6 +75,8 @@ void blockers_free(struct blockers *blockers)
 	free(blockers->backends);
 	free(blockers->procs);
 	free(blockers->roots);
+	lock_graph_free(&blockers->graph);
+	snapshot_clear(&blockers->context);
 	*blockers = (struct blockers){ 0 };
 }
 
@@ -177,12 +180,16 @@ static bool has_lasted(const struct locker *now, const struct contended_lock *ol
 	return now->sleeps >= before->sleeps;
 }
 
-static bool has_lasting_waiter(const struct contended_lock *lock, const struct contended_lock *old)
+/* Returns whether there are any. */
+static bool lasting_waiters_mark(const struct contended_lock *lock,
+				 const struct contended_lock *old)
 {
+	bool any = false;
+
 	for_each_locker(waiter, lock->waiters)
 		if (has_lasted(waiter, old))
-			return true;
-	return false;
+			any = waiter->backend->stuck = true;
+	return any;
 }
 
 static bool has_absent_holder(const struct contended_lock *lock)
@@ -213,7 +220,7 @@ static bool contended_lock_settle(struct contended_lock *lock, const struct bloc
 			lock->holders.count = 0;
 	}
 	drop_doubtful_holders(lock, old);
-	lasting = has_lasting_waiter(lock, old);
+	lasting = lasting_waiters_mark(lock, old);
 	if (lock->status == STATUS_NO_HOLDER &&
 	    (!lasting || old->status != STATUS_NO_HOLDER || old->holders.count))
 		lock->status = STATUS_CHANGING;
@@ -236,7 +243,7 @@ static const char *wait_type(const struct server *server, const struct server_pr
 	return class < ARRAY_SIZE(types) ? types[class] : NULL;
 }
 
-static void backend_identify(const struct server *server, struct backend *backend)
+void backend_identify(const struct server *server, struct backend *backend)
 {
 	char *function = backend->kernel_function;
 	int fd;
@@ -271,6 +278,7 @@ static void settle(const struct server *server, struct blockers *now, const stru
 			continue;
 		}
 		now->locks[kept++] = lock;
+		lock->page_kind = server_page_kind(server, lock->key.address, &lock->key.page);
 		for_each_locker(waiter, lock->waiters) {
 			/* Else it may have waited at one moment and held at another. */
 			if (waiter->backend->still || lock->key.kind != LOCK_LWLOCK)
@@ -346,6 +354,7 @@ int blockers_find(const struct cluster *cluster, struct blockers *blockers, stru
 		result = error_set(error, "the server (pid %d) has exited", cluster->pid);
 	cluster_describe(cluster, &blockers->context.conditions);
 	note_lacks(&blockers->context.conditions, spaces.server, plan.spin_problem);
+	scan_heavy_locks(&scan);
 	blockers_link(blockers);
 	if (scan.symbols)
 		symbols_close(scan.symbols);

@@ -30,6 +30,12 @@ bool sleeps_for_lwlock(const struct server_proc *proc);
 void scan_lwlocks(struct scan *scan);
 void scan_spinlocks(struct scan *scan);
 
+/* Reads the graph of heavyweight locks, once the others are settled, and joins it to them. */
+void scan_heavy_locks(struct scan *scan);
+
+/* Reads who a process is, once. */
+void backend_identify(const struct server *server, struct backend *backend);
+
 /* Reads an LWLock and its holders again, drops those that have let go, and sets its status. */
 void lwlock_confirm(struct scan *scan, struct contended_lock *lock);
 

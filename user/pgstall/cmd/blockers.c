@@ -32,8 +32,9 @@ static const struct option options[] = {
 
 static const struct command_syntax syntax = {
 	.help = "Usage: pgstall blockers [OPTIONS]\n\n"
-		"Shows who holds and who waits for LWLocks and spinlocks right now, down to the root\n"
-		"blocker. It sets no probe, stops no process and does not log in.\n\n" TARGET_HELP
+		"Shows who holds and who waits for locks right now, down to the root blocker: table,\n"
+		"row and advisory locks, LWLocks and spinlocks. It sets no probe, stops no process and\n"
+		"does not log in.\n\n" TARGET_HELP
 		"      --format FORMAT     text (default) or json\n\n"
 		"Examples:\n"
 		"  pgstall blockers                       the only running cluster\n"

@@ -4,6 +4,7 @@
 #define MODEL_BLOCKERS_H
 
 #include "bpf/shared/blockers.h"
+#include "pgstall/model/lock_graph.h"
 #include "pgstall/model/snapshot.h"
 
 /* The 1001st sleep in one wait for a spinlock is a PANIC. */
@@ -34,7 +35,16 @@ struct backend {
 	const char *wait_type;	  /* as in pg_stat_activity.wait_event_type, or NULL */
 	char kernel_function[64]; /* where it sleeps, unless for a lock; may be empty */
 	struct contended_lock *waits_for;
-	size_t blocked; /* if it is a root blocker, the processes that it holds up */
+	bool stuck;		  /* it has been in that one wait since the scan before */
+	struct graph_proc *heavy; /* NULL if it is no part of the graph of heavyweight locks */
+};
+
+/* One that holds what others want, and waits for no lock itself. */
+struct root {
+	struct backend *backend;  /* NULL for a prepared transaction */
+	struct graph_proc *heavy; /* it says who this is; NULL if that cannot be read */
+	size_t blocked;		  /* the processes behind it, directly or not */
+	bool holds_light_lock;	  /* one of `locks` */
 };
 
 struct locker {
@@ -54,6 +64,7 @@ struct lockers {
 /* A lock and those who hold it or wait for it. */
 struct contended_lock {
 	struct lock_key key;
+	enum page_kind page_kind; /* of key.page */
 	struct place place;
 	pid_t witness; /* LWLocks: a process in which it lies at key.address */
 	enum lock_status status;
@@ -74,10 +85,14 @@ struct blockers {
 	size_t proc_count;
 	struct contended_lock **locks; /* those with the most waiters first */
 	size_t lock_count;
-	struct backend **roots; /* those that block the most first */
+	struct lock_graph graph; /* of heavyweight locks */
+	struct root *roots;	 /* those that block the most first */
 	size_t root_count;
-	struct snapshot context; /* without rows: the server, and what is unavailable */
+	struct snapshot context; /* without rows: the server, names, and what is unavailable */
 };
+
+/* The process that has a pid, or NULL. */
+struct backend *backend_find(const struct blockers *blockers, pid_t pid);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name being declared. */
 #define for_each_backend(each, blockers)                                                           \

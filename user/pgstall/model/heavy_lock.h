@@ -35,6 +35,12 @@ enum heavy_cause {
 	HEAVY_CAUSE_COUNT,
 };
 
+/* Whether the modes are a user's choice. PostgreSQL takes the other locks in modes of its own. */
+static inline bool heavy_modes_matter(enum heavy_cause cause)
+{
+	return cause == CAUSE_RELATION || cause == CAUSE_ADVISORY || cause == CAUSE_OTHER_LOCK;
+}
+
 /* What a process that holds a lock is doing instead of releasing it. */
 enum locker_state {
 	LOCKER_UNKNOWN,

@@ -98,24 +98,38 @@ const struct graph_hold *graph_hold_against(const struct graph_proc *waiter,
 	return NULL;
 }
 
-struct graph_procs lock_graph_blockers(struct lock_graph *graph, const struct graph_proc *waiter,
-				       size_t most)
+struct graph_proc *graph_waiter_against(const struct graph_hold *hold)
+{
+	for_each_proc(waiter, hold->lock->queue)
+		if (waiter->leader != hold->proc->leader &&
+		    hold->modes & heavy_conflicts(waiter->who.mode))
+			return waiter;
+	return hold->lock->queue.list[0];
+}
+
+static bool graph_procs_have(const struct graph_procs *procs, const struct graph_proc *proc)
+{
+	for_each_proc(each, *procs)
+		if (each == proc)
+			return true;
+	return false;
+}
+
+struct graph_procs graph_blockers_of(const struct graph_proc *waiter, size_t most)
 {
 	const struct graph_lock *lock = waiter->awaited;
 	uint32_t conflicts = heavy_conflicts(waiter->who.mode);
 	struct graph_procs found = { 0 };
 
-	waiter->leader->visit = ++graph->visit;
 	for (size_t i = 0; i < lock->holds.count + waiter->position && found.count < most; i++) {
 		bool holds = i < lock->holds.count;
 		const struct graph_proc *other =
 			holds ? lock->holds.list[i].proc : lock->queue.list[i - lock->holds.count];
 		uint32_t modes = holds ? lock->holds.list[i].modes : 1U << other->who.mode;
 
-		if (modes & conflicts && other->leader->visit != graph->visit) {
-			other->leader->visit = graph->visit;
+		if (modes & conflicts && other->leader != waiter->leader &&
+		    !graph_procs_have(&found, other->leader))
 			graph_procs_add(&found, other->leader);
-		}
 	}
 	return found;
 }
@@ -215,22 +229,16 @@ size_t lock_graph_count_behind(struct lock_graph *graph, const struct graph_proc
 	return walk.waiters;
 }
 
-/* Some leader that a group waits for, or NULL. Unlike lock_graph_blockers(), it may run in a walk.
- */
+/* Some leader that a group waits for, or NULL. */
 static struct graph_proc *group_blocker(const struct graph_proc *leader)
 {
 	for_each_proc(member, leader->group_waiters) {
-		const struct graph_hold *hold = graph_hold_against(member, NULL);
+		struct graph_procs found = graph_blockers_of(member, 1);
+		struct graph_proc *blocker = found.count ? found.list[0] : NULL;
 
-		if (hold)
-			return hold->proc->leader;
-		for (size_t i = 0; i < member->position; i++) {
-			const struct graph_proc *ahead = member->awaited->queue.list[i];
-
-			if (ahead->leader != leader &&
-			    heavy_conflicts(member->who.mode) >> ahead->who.mode & 1)
-				return ahead->leader;
-		}
+		free(found.list);
+		if (blocker)
+			return blocker;
 	}
 	return NULL;
 }

@@ -31,6 +31,7 @@ struct graph_lock {
 	struct lock_tag tag;	  /* it has no fields if the lock was gone when it was read */
 	struct graph_holds holds; /* only those that conflict with some waiter's mode */
 	struct graph_procs queue;
+	bool unnamed;			      /* its relation's name has been sought in vain */
 	size_t walked_from[HEAVY_MODE_COUNT]; /* private to lock_graph.c */
 };
 
@@ -118,13 +119,15 @@ size_t lock_graph_count_behind(struct lock_graph *graph, const struct graph_proc
  * The leaders in a waiter's way, each once: the holders, and then those ahead in the queue. It
  * stops at `most`. The caller frees the list.
  */
-struct graph_procs lock_graph_blockers(struct lock_graph *graph, const struct graph_proc *waiter,
-				       size_t most);
+struct graph_procs graph_blockers_of(const struct graph_proc *waiter, size_t most);
 
 /* A hold of that leader's group which conflicts with the waiter, or NULL. NULL is any other group.
  */
 const struct graph_hold *graph_hold_against(const struct graph_proc *waiter,
 					    const struct graph_proc *leader);
+
+/* The first waiter of another group that conflicts with a hold, or else the first of all. */
+struct graph_proc *graph_waiter_against(const struct graph_hold *hold);
 
 void lock_graph_free(struct lock_graph *graph);
 

@@ -6,7 +6,8 @@
 #include "base/units.h"
 #include "base/util.h"
 #include "pgstall/report/blockers.h"
-#include "pgstall/report/describe.h"
+#include "pgstall/report/blockers_tree.h"
+#include "pgstall/report/lock_roots.h"
 
 /* The text lists at most this many of a lock's holders, and of its waiters. JSON lists them all. */
 #define LOCKERS_SHOWN 8
@@ -71,21 +72,102 @@ static const char *advice(const struct backend *root)
 	}
 }
 
+static void write_light_root(FILE *out, const struct root *root)
+{
+	struct line line = describe(root->backend);
+
+	if (root->heavy && root->heavy->who.application[0])
+		add(&line, ", application \"%s\"", root->heavy->who.application);
+	if (root->heavy && root->heavy->who.transaction_ns)
+		add(&line, ", transaction age %s",
+		    format_ns((double)root->heavy->who.transaction_ns).text);
+	write_wrapped(out, 2, "%s", line.text);
+	write_wrapped(out, 2, "%s", advice(root->backend));
+}
+
+/* Until such a process goes on, it can neither let go nor be made to. */
+static bool is_stopped(const struct backend *backend)
+{
+	return backend && backend->task.state == HOLDER_STOPPED;
+}
+
+static void write_heavy_root(FILE *out, const struct root *root)
+{
+	const struct graph_proc *proc = root->heavy;
+	const struct backend *backend = root->backend;
+	struct label state = heavy_locker_state(&proc->who);
+	struct line line = { "" };
+
+	add(&line, "%s%s%s", heavy_locker_label(&proc->who, proc->gid).text,
+	    state.text[0] ? ", " : "", state.text);
+	if (proc->state_ns &&
+	    (proc->who.state == LOCKER_IDLE || proc->who.state == LOCKER_IDLE_IN_TRANSACTION))
+		add(&line, ", silent for %s", format_ns((double)proc->state_ns).text);
+	if (is_stopped(backend))
+		add(&line, "; stopped");
+	if (proc->who.query_id)
+		add(&line, "; query id %" PRId64, (int64_t)proc->who.query_id);
+	write_wrapped(out, 2, "%s", line.text);
+	if (is_stopped(backend))
+		write_wrapped(out, 2, "%s", advice(backend));
+	else
+		heavy_advice_write(out, proc);
+}
+
+static void write_root(FILE *out, const struct blockers *blockers, const struct root *root)
+{
+	bool deadlock = root->heavy && root->heavy->who.state == LOCKER_DEADLOCKED;
+
+	fprintf(out, "\n%s %zu %s:\n", deadlock ? "Deadlock that holds up" : "Root blocker of",
+		root->blocked, processes(root->blocked));
+	if (root->holds_light_lock)
+		write_light_root(out, root);
+	else
+		write_heavy_root(out, root);
+	if (root->heavy)
+		heavy_tree_write(out, blockers, root->heavy);
+}
+
+static bool is_root(const struct blockers *blockers, const struct graph_proc *proc)
+{
+	for (size_t i = 0; i < blockers->root_count; i++)
+		if (blockers->roots[i].heavy == proc)
+			return true;
+	return false;
+}
+
 static void write_causes(FILE *out, const struct blockers *blockers)
 {
-	size_t shown = MIN(blockers->root_count, LOCKERS_SHOWN);
+	size_t shown = 0, omitted = 0;
 
-	for (size_t i = 0; i < shown; i++) {
-		const struct backend *root = blockers->roots[i];
+	/* One whose waiters all stand under an older root is listed there, beside that. */
+	for (size_t i = 0; i < blockers->root_count; i++) {
+		const struct root *root = &blockers->roots[i];
 
-		fprintf(out, "\nRoot blocker of %zu %s:\n", root->blocked,
-			processes(root->blocked));
-		write_wrapped(out, 2, "%s", describe(root).text);
-		write_wrapped(out, 2, "%s", advice(root));
+		if (!root->holds_light_lock && !heavy_tree_exists(&blockers->graph, root->heavy))
+			continue;
+		if (shown++ < LOCKERS_SHOWN)
+			write_root(out, blockers, root);
+		else
+			omitted++;
 	}
-	if (blockers->root_count > shown)
-		fprintf(out, "\n%zu more root blockers hold up fewer.\n",
-			blockers->root_count - shown);
+	if (omitted)
+		fprintf(out, "\n%zu more root blockers hold up fewer.\n", omitted);
+
+	shown = 0;
+	for_each_proc(proc, blockers->graph.roots) {
+		const struct backend *backend = backend_find(blockers, proc->who.pid);
+
+		if (!backend || !backend->waits_for || is_root(blockers, proc) ||
+		    !heavy_tree_exists(&blockers->graph, proc) || shown++ >= LOCKERS_SHOWN)
+			continue;
+		fputc('\n', out);
+		write_wrapped(out, 0, "Behind %s, which waits for %s:",
+			      heavy_locker_label(&proc->who, NULL).text,
+			      lock_label(&backend->waits_for->key).text);
+		heavy_tree_write(out, blockers, proc);
+	}
+	heavy_rootless_write(out, blockers);
 }
 
 static void write_holders(FILE *out, const struct contended_lock *lock)
@@ -188,7 +270,8 @@ static void write_lock(FILE *out, const struct blockers *blockers,
 	write_wrapped(out, 0, "%s, %s: %zu waiting", lock_label(&lock->key).text,
 		      lock_place(&lock->key).text, lock->waiters.count);
 	if (page->relfilenode)
-		write_wrapped(out, 2, "For %s", page_label(&blockers->context, page).text);
+		write_wrapped(out, 2, "For %s%s%s", page_label(&blockers->context, page).text,
+			      lock->page_kind ? ": " : "", page_kind_names[lock->page_kind] ?: "");
 	if (lock->holders.count)
 		write_holders(out, lock);
 	else
@@ -203,16 +286,15 @@ void blockers_write_text(FILE *out, const struct blockers *blockers)
 	const struct conditions *conditions = &blockers->context.conditions;
 	struct cell pid = format_pid(blockers->context.conditions.pid,
 				     blockers->context.conditions.inner_pid);
-	size_t waiting = 0;
+	size_t waiting = blockers->graph.waiters.count;
 
 	for (size_t i = 0; i < blockers->lock_count; i++)
 		waiting += blockers->locks[i]->waiters.count;
 	fprintf(out, "PostgreSQL %s, pid %s, at %s: %zu of %zu processes waiting\n",
 		blockers->context.conditions.version, pid.text,
 		format_instant(blockers->time_ns).text, waiting, blockers->backend_count);
-	if (!blockers->lock_count && !conditions->unavailable_count)
-		fputs("Nobody waits for an LWLock or a spinlock. For table and row locks, see pg_blocking_pids().\n",
-		      out);
+	if (!blockers->lock_count && !waiting && !conditions->unavailable_count)
+		fputs("Nobody waits for a heavyweight lock, an LWLock or a spinlock.\n", out);
 	write_causes(out, blockers);
 	for (size_t i = 0; i < blockers->lock_count; i++)
 		write_lock(out, blockers, blockers->locks[i]);

@@ -26,8 +26,7 @@ const char *const root_doing_words[ROOT_DOING_COUNT] = {
 	[ROOT_DEADLOCKED] = "deadlocked",
 };
 
-__attribute__((format(printf, 2, 3))) static void label_add(struct label *label, const char *format,
-							    ...)
+void label_add(struct label *label, const char *format, ...)
 {
 	size_t length = strlen(label->text);
 	va_list args;
@@ -108,18 +107,11 @@ struct label heavy_locker_state(const struct heavy_locker *locker)
 	return label;
 }
 
-/* Only the modes of tables and of advisory locks are a user's choice. */
-static bool modes_matter(const struct lock_root_row *row)
-{
-	return row->key.cause == CAUSE_RELATION || row->key.cause == CAUSE_ADVISORY ||
-	       row->key.cause == CAUSE_OTHER_LOCK;
-}
-
 static void first_waiter_add(struct label *line, const struct lock_root_row *row)
 {
 	const struct lock_root_peak *peak = &row->peak;
 
-	if (!peak->first.pid || !peak->first.mode || !modes_matter(row))
+	if (!peak->first.pid || !peak->first.mode || !heavy_modes_matter(row->key.cause))
 		return;
 	label_add(line, "  `- %s wants %s", heavy_locker_label(&peak->first, NULL).text,
 		  heavy_mode_names[peak->first.mode]);
@@ -139,7 +131,7 @@ static void lasting_lines(struct label lines[LINES_PER_ROW], const struct snapsh
 	label_add(&lines[1], "%s%s for %s", row->blocked_now == row->most_blocked ? "" : "up to ",
 		  format_count((double)row->most_blocked).text,
 		  lock_root_object(snapshot, row).text);
-	if (peak->root.mode && modes_matter(row))
+	if (peak->root.mode && heavy_modes_matter(row->key.cause))
 		label_add(&lines[1], " with %s", heavy_mode_names[peak->root.mode]);
 	label_add(&lines[1], ": ~%s of waiting", format_ns((double)row->wait_ns).text);
 	if (peak->other_roots)

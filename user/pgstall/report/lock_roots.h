@@ -7,6 +7,9 @@
 
 #include "pgstall/report/describe.h"
 
+/* Appends what fits. */
+void label_add(struct label *label, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 /* "orders", "rows of orders", "the NOTIFY lock", "advisory lock 42" */
 struct label heavy_object_label(const struct snapshot *snapshot, enum heavy_cause cause,
 				const struct lock_tag *object);
