@@ -9,6 +9,7 @@
 
 #include "bpf/trace/awaited_lock.h"
 #include "bpf/trace/lock_tag.h"
+#include "bpf/trace/page_kinds.h"
 #include "bpf/trace/waits.h"
 
 /* libc has up to five frames, and PGSemaphoreLock and its caller one each. */
@@ -120,8 +121,10 @@ static __always_inline void sleep_describe(struct task_state *state, __u64 lock)
 	key->address = lock;
 	if (key->kind == WAIT_LWLOCK)
 		sleep_mode_read(state, wait);
-	if (lock && key->tranche == settings.buffer_tranche)
+	if (lock && key->tranche == settings.buffer_tranche) {
 		content_page_read(&key->page, lock);
+		page_kind_note(&key->page, lock);
+	}
 	if (settings.backend_entry_pointer)
 		identity_read(&key->identity);
 	if (!(wants_tag || settings.stacks) || !sleep_unwind(state))
