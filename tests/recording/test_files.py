@@ -132,8 +132,8 @@ def test_time_between_parts_is_a_gap_but_only_once():
     later[1]["gaps"] = {"count": 1, "restarts": 1, "ns": 20 * SECOND, "longest_ns": 20 * SECOND,
                         "longest_start_ns": 30 * SECOND}
     result = report(written(later + part(10, 15) + part(25, 30)))
-    assert (result["seconds"], result["server"]["restarts"]) == (15, 1)
-    assert result["gaps"] == {"count": 2, "seconds": 30, "longest_seconds": 20,
+    assert (result["seconds"], result["server"]["pid"]) == (15, 9)
+    assert result["gaps"] == {"count": 2, "restarts": 1, "seconds": 30, "longest_seconds": 20,
                               "longest_start": "1970-01-01T00:00:30.000Z"}
 
 
@@ -198,7 +198,7 @@ def test_what_the_first_release_did_not_record_is_not_measured(path):
         sum(one["length_ns"] for one in intervals_of(path)) / 1e9, abs=1e-5)
     for table in "wait_events", "sessions", "statements", "lock_roots", "profile":
         assert result[table] is None, table
-    assert result["server"]["system_id"] is None
+    assert result["origin"]["system_id"] is None
 
 
 def test_a_table_that_covers_only_part_of_the_time_is_not_measured():

@@ -44,8 +44,8 @@ def test_a_restart_onto_a_new_binary_is_a_gap_in_one_recording(each_major):
 
     result, intervals = report(recorder.path), intervals_of(recorder.path)
     assert total(rows_named(result, "known_waits"), "waits") == 2
-    assert [result["server"][key] for key in ("pid", "restarts", "exited", "system_id")] == [
-        pid, 1, False, system_id]
+    assert (result["server"]["pid"], result["server"]["exited"]) == (pid, False)
+    assert (result["origin"]["system_id"], result["gaps"]["restarts"]) == (system_id, 1)
     [next] = [one for one in intervals if "gaps" in one]
     last, gap = intervals[next["index"] - 1], next["gaps"]
     assert last["server_exited"] and gap["longest_start_ns"] == last["start_ns"] + last["length_ns"]
