@@ -119,7 +119,7 @@ def test_a_real_recording(browser, by):
     browsing.open_page(browser, "--by", by, FIXTURE)
     find(browser, "#locks [aria-expanded]")[0].click()
     assert not re.search("NaN|undefined|null", find(browser, "body")[0].text)
-    assert len(find(browser, ".chart")) == 4
+    assert len(find(browser, ".chart")) == 4 and not find(browser, "#sessions")[0].is_displayed()
 
 
 def test_an_idle_server(browser):
@@ -141,6 +141,25 @@ def test_a_restart_is_shaded_and_named(browser):
     start = seconds[0]["start_ns"] // 10**6
     assert [browser.execute_script(PIXEL, 3, start + ms, 20)[3] for ms in (2500, 3500, 4500)] == [
         0, 255, 0]
+
+
+def test_a_real_queue_behind_an_idle_transaction(browser, root, build, start_cluster):
+    cluster = start_cluster(build)
+    cluster.sql("CREATE TABLE orders ()")
+    holder, waiter = cluster.session(), cluster.session()
+    holder.query("BEGIN; LOCK orders")
+    waiter.send("TABLE orders")
+    wait_until(lambda: cluster.sql(f"SELECT pg_blocking_pids({waiter.pid})") != "{}", "the wait")
+    with Recorder(cluster, "--hot", "off") as recorder:
+        recorder.await_intervals(15)
+    browsing.open_page(browser, recorder.path)
+    assert browser.execute_script("return waits[0]") == "Lock:relation"
+    assert browser.execute_script("return points.at(-3).active") == [1, 0]
+    for section, words in [("roots", f"pid {holder.pid}"), ("roots", "idle in transaction"),
+                           ("wait_events", "Lock:relation"), ("sessions", str(waiter.pid)),
+                           ("statements", "100% Lock:relation")]:
+        assert words in find(browser, f"#{section}")[0].text
+    assert not re.search("NaN|undefined|null", find(browser, "body")[0].text)
 
 
 def test_a_long_recording_has_few_points():

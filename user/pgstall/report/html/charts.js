@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
-// The timeline: four charts that share one time axis, its zoom and its shading.
+// The timeline: charts that share one time axis, its zoom and its shading.
 /* global Dygraph, report, element, styled, legendEntry, formatBytes, formatCount, formatNs,
    formatSeconds, formatShare, formatTime */
 "use strict";
 
-const { points, series, first_edge_ns: firstEdgeNs } = report.timeline;
+const { points, series, waits, first_edge_ns: firstEdgeNs } = report.timeline;
 const PHASES = { write: "checkpoint write", sync: "checkpoint sync", autovacuum: "autovacuum",
                  stalled: "no commits" };
 const HINT = "Drag to zoom; double-click to zoom out. Times are UTC.";
@@ -78,15 +78,20 @@ function powersOfTen(low, high) {
   )).filter((tick) => tick.v >= low && tick.v <= high);
 }
 
+// The last name stands for all the rest.
+const stacked = (title, names, field) => ({
+  title, height: 150, names,
+  colours: names.map((_, i) => `series-${i + 1 < names.length ? i : 5}`),
+  values: (point) => point[field], formats: names.map(() => formatCount),
+  options: { stackedGraph: true, fillAlpha: 0.55 },
+});
+
 const CHARTS = [{
   title: "Commits a second", height: 130, names: [""], colours: ["series-0"],
   values: (point) => [point.commits], formats: [formatCount],
-}, {
-  title: "Backends waiting for a spinlock or LWLock", height: 150, names: series,
-  colours: series.map((_, i) => `series-${i + 1 < series.length ? i : 5}`),
-  values: (point) => point.waiting, formats: series.map(() => formatCount),
-  options: { stackedGraph: true, fillAlpha: 0.55 },
-}, {
+},
+...waits.length ? [stacked("Active sessions by wait event (sampled)", waits, "active")] : [],
+stacked("Backends waiting for a spinlock or LWLock", series, "waiting"), {
   title: "Length of waits", height: 150, names: [`up to ${formatCount(hottest)} waits a second`],
   colours: ["heat"], values: () => [heatRange[0]], formats: [],
   axis: { ticker: powersOfTen, drawGrid: false },

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Gathers what the page shows: the JSON report's own figures, their labels, and the timeline. */
+#include "pgstall/model/figures.h"
 #include "pgstall/model/groups.h"
 #include "pgstall/model/json_build.h"
 #include "pgstall/report/describe.h"
+#include "pgstall/report/html/activity_tables.h"
 #include "pgstall/report/html/page.h"
 #include "pgstall/report/html/timeline.h"
 #include "pgstall/report/json.h"
@@ -67,6 +69,7 @@ static void locks_put(json_t *data, const struct snapshot *rows, const struct sn
 			   json_string((row->key.page.relfilenode ? page_label(rows, &row->key.page)
 								  : lock_place(&row->key))
 					       .text));
+		object_put(object, "holders_known", json_boolean(lock_holders_known(row)));
 		object_put(object, "groups",
 			   json_of_groups(detail, &row->key, rows->conditions.by));
 		array_put(array, object);
@@ -95,6 +98,7 @@ static json_t *data_of(const struct interval *sum, enum grouping by, json_t *tim
 	locks_put(data, &rows, &sum->snapshot);
 	snapshot_clear(&rows);
 	object_put(data, "hash_tables", json_of_tables(&sum->snapshot));
+	object_put(data, "tables", json_of_activity_tables(&sum->snapshot));
 	object_put(data, "verdict", json_of_verdict(&sum->snapshot));
 	object_put(data, "vitals", json_of_vitals(&sum->vitals));
 	object_put(data, "gap_note", json_string(gaps_describe(&sum->snapshot.gaps).text));

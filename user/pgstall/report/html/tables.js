@@ -22,7 +22,7 @@ function showHeader() {
     "Host CPU busy": formatShare(vitals.cpu), "Most dirty memory": formatBytes(vitals.dirty),
   };
   document.title = `pgstall: PostgreSQL ${server.version}, ${formatTime(points[0].start)}`;
-  document.getElementById("title").append(`Lock contention in PostgreSQL ${server.version}`);
+  document.getElementById("title").append(`Waits in PostgreSQL ${server.version}`);
   document.getElementById("range").append(
     `${formatTime(points[0].start)} to ${formatTime(points.at(-1).end)} UTC, ` +
     `${formatSeconds(seconds)} recorded, pid ${formatPid(server)}${server.exited ? " (exited)" : ""}` +
@@ -32,7 +32,7 @@ function showHeader() {
 }
 
 function showVerdict() {
-  const { summary, next_step: nextStep, time, findings } = report.verdict;
+  const { summary, next_step: nextStep, time, findings, unexplained } = report.verdict;
   const next = (text) => (text ? element("p", {}, element("b", {}, "Next: "), text) : "");
   const parts = Object.entries(time).filter(([, part]) => part.share >= 0.0005).map(
     ([name, part]) => [...TIME_PARTS[name] ?? [name, "series-5"], part]);
@@ -45,7 +45,11 @@ function showVerdict() {
     ...findings.map((finding) => element(
       "div", { className: "finding" },
       element("h3", {}, `${finding.title} (${formatShare(finding.share)} of working time)`),
-      element("p", {}, finding.evidence), next(finding.next_step))));
+      element("p", {}, finding.evidence),
+      finding.who ? element("p", {}, element("b", {}, "Who: "), finding.who) : "",
+      next(finding.next_step))),
+    unexplained.length ? element("p", { className: "muted" }, `Cause unknown: ${unexplained.map(
+      ({ name, share }) => `${name} (${formatShare(share)})`).join(", ")}.`) : "");
 }
 
 function compare(a, b) {
@@ -57,7 +61,7 @@ function makeRow(columns, row, open) {
   const line = element("tr", {}, ...cells), body = element("tbody", {}, line);
   if (!open) return body;
   const button = element("button", { ariaExpanded: "false" }, ...cells[0].childNodes);
-  cells[0].append(button, element("small", {}, row.place));
+  cells[0].append(button, element("small", {}, row.place ?? ""));
   line.className = "opens";
   line.onclick = () => {
     button.ariaExpanded = String(!line.nextSibling);
@@ -103,6 +107,7 @@ function makeHistogram(lock) {
 }
 
 function makeHolders(lock) {
+  if (!lock.holders_known) return "Not known: the overhead guard had dropped holders.";
   const rows = [...new Set(lock.holders.map((holder) => holder.state))].map((state) => {
     const holders = lock.holders.filter((holder) => holder.state === state);
     const pids = holders.filter((holder) => holder.pid).map(formatPid);
@@ -133,6 +138,26 @@ function openLock(lock) {
       [["Object", "name", String], ["Waits", "waits", formatCount]], tags)) : "");
 }
 
+function showActivity() {
+  const sampled = (ns) => `~${formatNs(ns)}`;
+  const owners = (title) => [
+    [title, "label", String], ["Spent on", "spent_on", String], ["Active", "active_ns", sampled]];
+  const columns = {
+    roots: [["Root", "label", String], ["State", "state", String], ["For", "object", String],
+            ["Most blocked", "most_blocked", formatCount], ["Waited", "wait_ns", sampled]],
+    wait_events: [
+      ["Event", "label", String], ["Waits", "waits", formatCount], ["Total", "ns", formatNs],
+      ["In the background", "background_ns", formatNs], ["p50", "p50_ns", formatNs],
+      ["p99", "p99_ns", formatNs], ["Max", "max_ns", formatNs]],
+    statements: owners("Statement"), sessions: owners("Session"),
+  };
+  for (const [name, rows] of Object.entries(report.tables)) {
+    const section = document.getElementById(name);
+    section.hidden = !rows.length;
+    section.append(makeTable(columns[name], rows, name === "wait_events" ? makeHistogram : null));
+  }
+}
+
 function showTables() {
   const mark = report.hot === "sampled" ? "~" : report.overhead?.hot_off_ns ? ">" : "";
   const estimate = (format) => (value) => (value === null ? "" : mark) + format(value);
@@ -145,7 +170,7 @@ function showTables() {
       ["p99", "p99_ns", atLeast], ["Max", "max_ns", atLeast],
       ...report.locks.some((lock) => lock.open_ns) ? [["Still waiting", "open_ns", formatNs]] : [],
       ["Acquired", "acquires", estimate(formatCount)]], report.locks, openLock)
-                        : "Nobody waited for a lock.",
+                        : "Nobody waited for one.",
     hidden ? element("p", { className: "muted" }, `${hidden} more are in --format json.`) : "");
   const tables = document.getElementById("hash-tables");
   tables.hidden = !report.hash_tables.length;
@@ -170,5 +195,6 @@ function showNotes() {
 
 showHeader();
 showVerdict();
+showActivity();
 showTables();
 showNotes();

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Gathers intervals into points: their vitals, the waiting for the chief locks, and its lengths. */
+/* Gathers intervals into points: their vitals, active sessions, and waits for the chief locks. */
 #include "pgstall/report/html/timeline.h"
 
 #include <math.h>
@@ -20,12 +20,15 @@ struct point {
 	bool restarted; /* in a gap just before it */
 	struct vitals vitals;
 	double waited_ns[NAMED_SERIES + 1]; /* the last is for all the other locks */
-	uint64_t heat[HEAT_ROWS];	    /* waits, by the power of two of their length */
+	uint64_t sampled_ns, active_ns[NAMED_SERIES + 1];
+	uint64_t heat[HEAT_ROWS]; /* waits, by the power of two of their length */
 };
 
 struct timeline {
 	struct lock_key named[NAMED_SERIES];
 	size_t named_count;
+	struct active_wait *waits; /* the first `wait_count` have a series of their own */
+	size_t wait_count;
 	uint64_t span; /* of a point */
 	struct point point;
 	double open_ns[NAMED_SERIES + 1];
@@ -49,6 +52,16 @@ json_t *json_of_vitals(const struct vitals *vitals)
 			 json_of_ratio((double)vitals->dirty_bytes, vitals->dirty_readings > 0));
 }
 
+static json_t *json_of_active(const struct timeline *timeline)
+{
+	const struct point *point = &timeline->point;
+	json_t *active = json_array();
+
+	for (size_t i = 0; i <= timeline->wait_count; i++)
+		array_put(active, json_of_ratio((double)point->active_ns[i], point->sampled_ns));
+	return active;
+}
+
 static void point_end(struct timeline *timeline)
 {
 	const struct point *point = &timeline->point;
@@ -69,6 +82,8 @@ static void point_end(struct timeline *timeline)
 	if (point->restarted)
 		object_put(object, "restarted", json_true());
 	object_put(object, "waiting", waiting);
+	if (timeline->wait_count)
+		object_put(object, "active", json_of_active(timeline));
 	object_put(object, "heat", heat);
 	array_put(timeline->points, object);
 	timeline->point = (struct point){ 0 };
@@ -109,6 +124,20 @@ static void locks_add(struct timeline *timeline, const struct lock_row *locks)
 	}
 }
 
+static void sessions_add(struct timeline *timeline, const struct snapshot *snapshot)
+{
+	timeline->point.sampled_ns += snapshot->activity.tallies[TALLY_SAMPLED_NS];
+	for_each_row_of(each, &session_rows, snapshot) {
+		const struct active_row *row = each;
+		size_t i = 0;
+
+		while (i < timeline->wait_count &&
+		       memcmp(&timeline->waits[i].wait, &row->key.wait, sizeof(row->key.wait)) != 0)
+			i++;
+		timeline->point.active_ns[i] += row->active_ns;
+	}
+}
+
 static bool point_is_followed_by(const struct point *point, const struct snapshot *snapshot)
 {
 	return !snapshot->gaps.count && snapshot->start_ns >= point->start_ns &&
@@ -137,6 +166,7 @@ static void point_add(const struct interval *interval, void *context)
 	point->sync_ns += snapshot->activity.tallies[TALLY_CHECKPOINT_SYNC_NS];
 	vitals_add(&point->vitals, &interval->vitals);
 	locks_add(timeline, snapshot->locks);
+	sessions_add(timeline, snapshot);
 	if (point->span >= timeline->span)
 		point_end(timeline);
 }
@@ -175,18 +205,34 @@ static json_t *series_choose(struct timeline *timeline, const struct snapshot *s
 	return names;
 }
 
+/* The names are none if no session was seen to be active. */
+static json_t *waits_choose(struct timeline *timeline, const struct snapshot *sum)
+{
+	json_t *names = json_array();
+
+	timeline->waits = active_waits(sum, &timeline->wait_count);
+	timeline->wait_count = MIN(timeline->wait_count, NAMED_SERIES);
+	for (size_t i = 0; i < timeline->wait_count; i++)
+		array_put(names, json_string(wait_label(&timeline->waits[i].wait).text));
+	if (timeline->wait_count)
+		array_put(names, json_string("other waits"));
+	return names;
+}
+
 json_t *timeline_make(struct recording *recording, const struct interval *sum, struct error *error)
 {
 	struct timeline timeline = { .span = point_span(sum->span), .points = json_array() };
-	json_t *object = json_pack("{so so sI}", "series", series_choose(&timeline, &sum->snapshot),
-				   "points", timeline.points, "first_edge_ns",
-				   (json_int_t)histogram_edge(0));
+	json_t *object =
+		json_pack("{so so so sI}", "series", series_choose(&timeline, &sum->snapshot),
+			  "waits", waits_choose(&timeline, &sum->snapshot), "points",
+			  timeline.points, "first_edge_ns", (json_int_t)histogram_edge(0));
 
 	if (recording_read(recording, timeline.span, point_add, &timeline, error)) {
 		json_decref(object);
-		return NULL;
-	}
-	if (timeline.point.span)
+		object = NULL;
+	} else if (timeline.point.span) {
 		point_end(&timeline);
+	}
+	free(timeline.waits);
 	return object;
 }
