@@ -17,9 +17,15 @@ SECOND = 10**9
 SERVER = {"system_id": 7, "host": "db1", "data_dir": "/data"}
 
 
-@pytest.fixture(params=TOOLS)
+@pytest.fixture(scope="module", params=TOOLS)
 def suffix(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def compressed(suffix):
+    """The same as `recording`, as pgstall's own writer compresses it."""
+    return synthesize(25, suffix=suffix)
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +58,8 @@ def part(first, last, server=SERVER, offset_ns=0, **conditions):
                    "holders": [[0, "unknown", 1000, 0]]}]} for second in range(first, last))]
 
 
-def test_what_the_writer_packs_the_tools_unpack(recording, suffix):
-    path = synthesize(25, suffix=suffix)
+def test_what_the_writer_packs_the_tools_unpack(recording, compressed, suffix):
+    path = compressed
     assert run([TOOLS[suffix], "-dc", path]).stdout == recording.read_text()
     assert path.stat().st_size < recording.stat().st_size / 3
     assert warned(path) == (report(recording), "")
@@ -71,16 +77,16 @@ def test_members_may_end_anywhere_and_be_of_either_kind(recording):
 
 
 @pytest.mark.parametrize("share", [0.3, 0.71, 0.99999])
-def test_a_truncated_file_keeps_every_whole_line(suffix, share):
-    data = synthesize(25, suffix=suffix).read_bytes()
+def test_a_truncated_file_keeps_every_whole_line(compressed, suffix, share):
+    data = compressed.read_bytes()
     path = written(data[:int(len(data) * share)])
     result, warning = warned(path)
     assert result == report(written(unpacked(path, TOOLS[suffix]).rpartition(b"\n")[0]))
     assert result["seconds"] >= int(25 * share) - 1 and warning.count("cut short") == 1
 
 
-def test_damage_is_refused(suffix):
-    data = synthesize(25, suffix=suffix).read_bytes()
+def test_damage_is_refused(compressed):
+    data = compressed.read_bytes()
     assert "is damaged" in refusal("report", written(data[:-1] + bytes([data[-1] ^ 1])), status=1)
     assert "other data follows" in refusal("report", written(data + FIXTURE.read_bytes()), status=1)
 

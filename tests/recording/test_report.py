@@ -81,10 +81,11 @@ def test_a_recording_of_the_first_release_opens_whole_for_anyone():
     lambda data: b"\xef\xbb\xbf" + data,
     lambda data: b"\n" + data.replace(b"\n", b"\n \n\n"),
     lambda data: data.rstrip(),
+    lambda data: b"pgstall: tracing\n" + data + b"pgstall: recorded 12 intervals\n",
     lambda data: data.replace(b'"vitals":{', b'"new":[{}],"vitals":{"newer":1,'),
     lambda data: b"\n".join(json.dumps(json.loads(line), sort_keys=True).encode()
                             for line in data.splitlines()),
-], ids=["crlf", "bom", "blank", "no-newline", "new-fields", "rewritten"])
+], ids=["crlf", "bom", "blank", "no-newline", "messages", "new-fields", "rewritten"])
 def test_the_same_recording_saved_differently(change):
     result = run([PGSTALL, "report", "--format", "json", written(change(FIXTURE.read_bytes()))])
     assert (json.loads(result.stdout), result.stderr) == (report(FIXTURE), "")
@@ -112,6 +113,9 @@ def test_joined_files_add_up(recording):
     (lambda data: data.partition(b"\n")[0], "no whole interval"),
     (lambda data: data.partition(b"\n")[2], "first line"),
     (lambda data: data.decode().encode("utf-16"), "UTF-16"),
+    (lambda data: b"nohup: ignoring input\n" + data, "must begin with its header"),
+    (lambda data: data.replace(b'"schema":1', b'"schema":1.0'), "plain whole number"),
+    (lambda data: data.replace(b'"locks":[', b'"locks":[' + b"{}," * 25001), "limit of 25000 rows"),
     (lzma.compress, "not with gzip or zstd"),
     (lambda _: b'{"schema":1,"locks":[]}\n', "pgstall trace"),
     (lambda _: bytes(20 << 20), "not a pgstall recording"),

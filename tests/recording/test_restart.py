@@ -61,6 +61,7 @@ def test_a_restart_onto_a_new_binary_is_a_gap_in_one_recording(each_major):
     assert "server restarted" in recorder.errors
 
 
+@pytest.mark.slow
 def test_it_attaches_to_no_other_cluster(build):
     with Cluster(build) as cluster, Recorder(cluster, "--hot", "off") as recorder:
         pid = cluster.pid

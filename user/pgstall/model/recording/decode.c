@@ -10,9 +10,10 @@
 
 /*
  * A few bytes of a line can claim a row that takes far more memory, so the lists have limits of
- * their own. Both are well above what a trimmed snapshot has.
+ * their own. All are well above what a trimmed snapshot has.
  */
 #define MOST_ENTRIES 65536
+#define MOST_ROWS 25000
 #define MOST_TAGS (4 * ROW_TAGS)
 
 struct decoder {
@@ -200,6 +201,8 @@ static const char *tables_decode(struct decoder *decoder, const json_t *line)
 	for_each_table(table) {
 		const char *problem;
 
+		if (json_array_size(json_object_get(line, table->name)) > MOST_ROWS)
+			return "a table is over the limit of 25000 rows";
 		decoder->table = table;
 		problem = list_decode(decoder, line, table->name, JSON_OBJECT, row_decode);
 		if (problem)

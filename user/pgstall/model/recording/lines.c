@@ -10,6 +10,7 @@
 
 #define READ_BYTES (256 << 10)
 #define LINE_PASSED_OVER 2
+#define MESSAGE_PREFIX "pgstall: "
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 int lines_open(struct lines *lines, struct stored *stored, struct error *error)
@@ -44,6 +45,8 @@ static int refuse_file(const struct lines *lines, const char *text, struct error
 		remedy = "its first line, which names the format, is missing";
 	else if (strstr(text, RECORDING_FORMAT))
 		remedy = "it must have one JSON object on each line, and a line feed after each";
+	else if (memmem(lines->buffer, lines->filled, RECORDING_FORMAT, strlen(RECORDING_FORMAT)))
+		remedy = "it must begin with its header, and have one JSON object on each line";
 	return error_set(error, "%s is not a pgstall recording; %s", lines->path, remedy);
 }
 
@@ -148,7 +151,7 @@ static int header_check(struct lines *lines, const json_t *object, struct error 
 	if (schema < 1)
 		return error_set(
 			error,
-			"%s: line %zu names no valid schema; restore it from another recording",
+			"%s: line %zu has no schema that is a plain whole number; use the file as it was recorded",
 			lines->path, lines->number);
 	lines->origin = (struct origin){ 0 };
 	field = fields_load(json_object_get(object, "server"), origin_fields, &lines->origin);
@@ -202,7 +205,7 @@ static int line_parse(struct lines *lines, const char *text, bool whole, struct 
 	return result;
 }
 
-/* As lines_next(), but a blank line or a roll-up over the limits gives LINE_PASSED_OVER. */
+/* As lines_next(), but a line that no reader needs gives LINE_PASSED_OVER. */
 static int line_next(struct lines *lines, struct line *line, struct error *error)
 {
 	size_t length, blank;
@@ -215,7 +218,8 @@ static int line_next(struct lines *lines, struct line *line, struct error *error
 	lines->number++;
 	blank = strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3;
 	blank += strspn(text + blank, " \t\r");
-	if (blank == length)
+	/* A recording on standard output can have been saved with the recorder's messages in it. */
+	if (blank == length || !strncmp(text + blank, MESSAGE_PREFIX, strlen(MESSAGE_PREFIX)))
 		return LINE_PASSED_OVER;
 	text += blank;
 	*line = (struct line){ .number = lines->number,
