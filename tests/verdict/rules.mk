@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: MIT
 
-$(BUILD)/tests/verdict/sample: LDLIBS += $(PGSTALL_LIBS) $(BINARY_LIBS)
-$(BUILD)/tests/verdict/sample: $(call objects,tests/verdict/sample.c) $(PGSTALL_ARCHIVES)
+VERDICT_PROGRAMS := $(BUILD)/tests/verdict/sample $(BUILD)/tests/verdict/explain
+
+$(VERDICT_PROGRAMS): LDLIBS += $(PGSTALL_LIBS) $(BINARY_LIBS)
+$(VERDICT_PROGRAMS): $(BUILD)/tests/verdict/%: $(BUILD)/obj/tests/verdict/%.o $(PGSTALL_ARCHIVES)
 	$(link)
 
-test-programs: $(BUILD)/tests/verdict/sample
+test-programs: $(VERDICT_PROGRAMS)
+unit-programs: $(BUILD)/tests/verdict/explain

@@ -14,6 +14,8 @@ from tests.trace.scheduling import CPUS
 from .loads import Load, loop, running, stalled_read
 from .watch import Watch, findings
 
+pytestmark = pytest.mark.usefixtures("root")
+
 PGBOUNCER = CACHE / "pgbouncer/usr/sbin/pgbouncer"
 
 

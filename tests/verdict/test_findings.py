@@ -15,6 +15,8 @@ from tests.trace.tracer import Trace
 from .loads import CASES, prepare, running
 from .watch import Watch, checked, findings
 
+pytestmark = pytest.mark.usefixtures("root")
+
 CONTROL_REPORTS = 2
 
 # Of a backend that waits for a page, in pg_stat_activity.

@@ -12,6 +12,8 @@ from tests.trace.scheduling import CPUS
 
 from .loads import SAVEPOINTS, STATEMENTS, stalled_read
 
+pytestmark = pytest.mark.usefixtures("root")
+
 OFF, ON = 1, 2
 
 

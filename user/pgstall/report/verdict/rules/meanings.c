@@ -22,6 +22,9 @@ const struct rule meaning_rules[] = {
 	MEANING("snapshots", "ProcArray|ProcArrayGroupUpdate",
 		"Commits and snapshots queue for the ProcArray",
 		"Commit less often, and keep connections open. --by query shows who holds it."),
+	MEANING("old_snapshots", "OldSnapshotTimeMap",
+		"Backends queue to note the age of their snapshots",
+		"Set old_snapshot_threshold = -1, and restart."),
 	MEANING("commit_timestamps", "CommitTs*",
 		"Commits queue to record their timestamps",
 		"Turn off track_commit_timestamp unless replication needs it. From 17, raise "
@@ -217,7 +220,7 @@ const struct rule meaning_rules[] = {
 		"Cause unknown. DDL takes these, and so does NOTIFY at commit; pgstall blockers names "
 		"the object."),
 	MEANING("page_locks", "Lock:page",
-		"Inserts wait while a GIN index empties its pending list",
+		"A vacuum waits while a GIN index's pending list is emptied",
 		"Lower gin_pending_list_limit, or turn off the index's fastupdate."),
 	{ 0 },
 };

@@ -16,57 +16,109 @@ struct page_advice {
 	"partition the table by hash, or insert from fewer sessions."
 
 static const struct page_advice advice[PAGE_KIND_COUNT + 1] = {
-	[PAGE_UNKNOWN] = { "One page", "the same pages",
-			   "Cause unknown: this report does not say what the page is. "
-			   "pg_filenode_relation() names its relation, and --by query the statements." },
-	[PAGE_HEAP] = { "One page of a table", "the same pages of a table",
-			"Spread its rows over more pages (a lower fillfactor, or several rows for "
-			"one counter), or touch them less often.",
-			"They insert into, or change rows on, the same few pages. Write from fewer "
-			"sessions in larger batches, or partition the table." },
-	[PAGE_BTREE_LEAF] = { "One leaf of a B-tree index", "the same leaves of a B-tree index",
-			      "They use the same few keys. Add a column that varies to the index, "
-			      "or drop it if no query needs it." },
-	[PAGE_BTREE_RIGHTMOST] = { "The last leaf of a B-tree index", "the end of a B-tree index",
-				   RISING_KEY },
-	[PAGE_BTREE_ONLY] = { "The only page of a small B-tree index", "small B-tree indexes",
-			      "Change its table less often, and leave the indexed columns alone so "
-			      "that updates skip the index." },
-	[PAGE_BTREE_INTERNAL] = { "An upper page of a B-tree index",
-				  "the upper pages of a B-tree index",
-				  "Every lookup passes there. Probe the index less often, as by a "
-				  "hash join in place of a nested loop, or partition the table." },
-	[PAGE_BTREE_META] = { "The first page of a B-tree index",
-			      "the first pages of B-tree indexes",
-			      "Planning reads it, and so does each scan of an empty index. Prepare "
-			      "the statements, or scan the index less often." },
-	[PAGE_GIN] = { "One page of a GIN index", "the same pages of a GIN index",
-		       "With fastupdate on, every insert joins one pending list: try the index "
-		       "with it off. If it is off, insert from fewer sessions, or partition." },
-	[PAGE_GIST] = { "One page of a GiST index", "the same pages of a GiST index",
-			"Its writers use values that lie close together. Write from fewer sessions, "
-			"or partition the table." },
-	[PAGE_HASH] = { "One page of a hash index", "the same pages of a hash index",
-			"Each insert updates its first page, and equal keys share a bucket. A "
-			"B-tree has neither limit." },
-	[PAGE_BRIN] = { "One page of a BRIN index", "the same pages of a BRIN index",
-			"Each insert checks the summary of the table's last range. Insert from fewer "
-			"sessions, or create the index after the load." },
-	[PAGE_SPGIST] = { "One page of an SP-GiST index", "the same pages of an SP-GiST index",
-			  "Its writers use values that lie close together. Write from fewer "
-			  "sessions, or partition the table." },
-	[PAGE_SEQUENCE] = { "A sequence", "sequences",
-			    "Let each session take many values at once: ALTER SEQUENCE ... CACHE "
-			    "100. Values then leave gaps, and come out of order between sessions." },
-	[PAGE_FREE_SPACE_MAP] = { "One page of a free space map", "a free space map",
-				  "Many sessions look for room in one relation. Insert in larger "
-				  "batches with COPY, or partition the table." },
-	[PAGE_VISIBILITY_MAP] = { "One page of a visibility map", "a visibility map",
-				  "Writers change pages that a vacuum has just marked all-visible. "
-				  "Vacuum that table when it is written less." },
-	[PAGE_CATALOG] = { "One page of a system catalog", "the pages of a system catalog",
-			   "Create and drop fewer objects, temporary tables included, and keep "
-			   "connections open: each new one reads the catalogs." },
+	[PAGE_UNKNOWN] = {
+		.one = "One page",
+		.many = "the same pages",
+		.next_step = "Cause unknown: this report does not say what the page is. "
+			     "pg_filenode_relation() names its relation, and --by query the "
+			     "statements.",
+	},
+	[PAGE_HEAP] = {
+		.one = "One page of a table",
+		.many = "the same pages of a table",
+		.next_step = "Spread its rows over more pages (a lower fillfactor, or "
+			     "several rows for one counter), or touch them less often.",
+		.next_step_many = "They insert into, or change rows on, the same few pages. Write "
+			     "from fewer sessions in larger batches, or partition the "
+			     "table.",
+	},
+	[PAGE_BTREE_LEAF] = {
+		.one = "One leaf of a B-tree index",
+		.many = "the same leaves of a B-tree index",
+		.next_step = "They use the same few keys. Add a column that varies to the "
+			     "index, or drop it if no query needs it.",
+	},
+	[PAGE_BTREE_RIGHTMOST] = {
+		.one = "The last leaf of a B-tree index",
+		.many = "the end of a B-tree index",
+		.next_step = RISING_KEY,
+	},
+	[PAGE_BTREE_ONLY] = {
+		.one = "The only page of a small B-tree index",
+		.many = "small B-tree indexes",
+		.next_step = "Change its table less often, and leave the indexed columns "
+			     "alone so that updates skip the index.",
+	},
+	[PAGE_BTREE_INTERNAL] = {
+		.one = "An upper page of a B-tree index",
+		.many = "the upper pages of a B-tree index",
+		.next_step = "Every lookup passes there. Probe the index less often, as by a "
+			     "hash join in place of a nested loop, or partition the table.",
+	},
+	[PAGE_BTREE_META] = {
+		.one = "The first page of a B-tree index",
+		.many = "the first pages of B-tree indexes",
+		.next_step = "Each new connection reads it, and so does every use of an "
+			     "empty index. Keep connections open, or drop the index if it is "
+			     "empty.",
+	},
+	[PAGE_GIN] = {
+		.one = "One page of a GIN index",
+		.many = "the same pages of a GIN index",
+		.next_step = "With fastupdate on, every insert joins one pending list: try "
+			     "the index with it off. If it is off, insert from fewer "
+			     "sessions, or partition.",
+	},
+	[PAGE_GIST] = {
+		.one = "One page of a GiST index",
+		.many = "the same pages of a GiST index",
+		.next_step = "Its writers use values that lie close together. Write from "
+			     "fewer sessions, or partition the table.",
+	},
+	[PAGE_HASH] = {
+		.one = "One page of a hash index",
+		.many = "the same pages of a hash index",
+		.next_step = "Each insert updates its first page, and equal keys share a "
+			     "bucket. A B-tree has neither limit.",
+	},
+	[PAGE_BRIN] = {
+		.one = "One page of a BRIN index",
+		.many = "the same pages of a BRIN index",
+		.next_step = "Each insert checks the summary of the table's last range. "
+			     "Insert from fewer sessions, or create the index after the "
+			     "load.",
+	},
+	[PAGE_SPGIST] = {
+		.one = "One page of an SP-GiST index",
+		.many = "the same pages of an SP-GiST index",
+		.next_step = "Its writers use values that lie close together. Write from "
+			     "fewer sessions, or partition the table.",
+	},
+	[PAGE_SEQUENCE] = {
+		.one = "A sequence",
+		.many = "sequences",
+		.next_step = "Let each session take many values at once: ALTER SEQUENCE ... "
+			     "CACHE 100. Values then leave gaps, and come out of order "
+			     "between sessions.",
+	},
+	[PAGE_FREE_SPACE_MAP] = {
+		.one = "One page of a free space map",
+		.many = "a free space map",
+		.next_step = "Many sessions look for room in one relation. Insert in larger "
+			     "batches with COPY, or partition the table.",
+	},
+	[PAGE_VISIBILITY_MAP] = {
+		.one = "One page of a visibility map",
+		.many = "a visibility map",
+		.next_step = "Writers change pages that a vacuum has just marked "
+			     "all-visible. Vacuum that table when it is written less.",
+	},
+	[PAGE_CATALOG] = {
+		.one = "One page of a system catalog",
+		.many = "the pages of a system catalog",
+		.next_step = "Create and drop fewer objects, temporary tables included, and "
+			     "keep connections open: each new one reads the catalogs.",
+	},
 };
 
 static unsigned int kind_of(const struct wait *wait)
