@@ -138,7 +138,8 @@ def test_a_dash_is_standard_output_and_the_first_release_could_read_it(stage, tm
                           stdout=subprocess.PIPE, cwd=tmp_path, check=True).stdout
     header, interval = lines_of(written(data))
     assert report(written(data))["server"]["pid"] == stage.pid and not list(tmp_path.iterdir())
-    assert header["schema"] == 1 and interval["overhead"]["level"] in ("full", "no_hot", "no_detail")
+    assert header["schema"] == 1
+    assert interval["overhead"]["level"] in ("full", "no_hot", "no_detail")
     assert [interval["conditions"][name] for name in ("by", "hot", "waits")] == [
         "lock", "sampled", "sleeps"]
     assert "--rotate needs" in refusal("record", "--rotate", "1MB", "-o", "-")
