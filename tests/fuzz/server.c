@@ -12,6 +12,11 @@
 #include "fuzz.h"
 #include "replay.h"
 #include "pgstall/server/activity.h"
+#include "pgstall/server/checkpoints.h"
+#include "pgstall/server/settings.h"
+#include "pgstall/server/statement_text.h"
+#include "pgstall/server/status.h"
+#include "pgstall/server/wait_events.h"
 #include "pgstall/trace/lock_tags.h"
 #include "pgstall/server/transactions.h"
 
@@ -23,18 +28,27 @@ static void read_process(struct server *server, const struct activity_reader *re
 {
 	struct backend_progress progress;
 	struct backend_identity identity;
-	struct checkpoint_times times;
-	struct backend_slot slot = {};
-	struct backend_state state;
+	struct checkpoint_watch checkpoints;
+	struct wait_event_name event;
+	struct status_slot slot;
+	const struct status_slot *found = &slot;
+	struct backend_status status;
+	char texts[2][STATEMENT_BYTES];
 	struct backend_usage usage;
 
 	if (server_read_identity(server, pid, &identity))
 		check_clean(identity.backend_type);
 	server_read_progress(server, pid, &progress);
 	server_is_auxiliary(server, pid);
-	activity_read_state(reader, pid, &slot, &state);
+	if (server_read_status(server, pid, &slot, &status)) {
+		server_read_statuses(server, &found, &status, texts, 1);
+		statement_normalise(status.valid ? texts[0] : "", texts[1], sizeof(texts[1]));
+		activity_fast_path_is_full(reader, status.fast_path_bits);
+		server_wait_event(server, status.wait_event, &event);
+	}
 	activity_read_usage(reader, pid, &usage);
-	activity_read_checkpoint(reader, pid, &times);
+	checkpoint_watch_open(&checkpoints, server);
+	checkpoint_watch_read(&checkpoints, pid, &(struct activity){ 0 });
 }
 
 static void read_activity(struct server *server)
@@ -43,14 +57,17 @@ static void read_activity(struct server *server)
 	struct transaction_reading reading;
 	struct statement_state statements;
 	struct activity_reader reader;
-	uint64_t gauges[GAUGE_COUNT];
+	struct settings_reader settings;
+	struct activity activity;
 
 	activity_reader_open(&reader, server);
 	transactions_read(&counter, server, &reading);
 	for (size_t i = 0; i < replay->tasks.count; i++)
 		read_process(server, &reader, replay->tasks.samples[i].pid);
 	activity_read_statements(&reader, &statements);
-	activity_read_settings(&reader, gauges);
+	activity_read_settings(&reader, activity.gauges);
+	settings_reader_open(&settings, server);
+	settings_read(&settings, activity.settings);
 	transactions_read(&counter, server, &reading);
 	transactions_close(&counter);
 	server_start_time(server);

@@ -64,6 +64,11 @@ _Static_assert(STATE_RUNNING == STATE_IDLE + 1 && STATE_IDLEINTRANSACTION == STA
 		       STATE_FASTPATH == STATE_IDLE + 3 &&
 		       STATE_IDLEINTRANSACTION_ABORTED == STATE_IDLE + 4,
 	       "states");
+_Static_assert(PG_CONTROL_STATE == offsetof(ControlFileData, state) &&
+		       PG_CONTROL_TIME == offsetof(ControlFileData, time) &&
+		       PG_CONTROL_REDO == offsetof(ControlFileData, checkPointCopy.redo) &&
+		       PG_DB_IN_PRODUCTION == DB_IN_PRODUCTION,
+	       "ControlFileData");
 _Static_assert(PG_PROC_IN_VACUUM == PROC_IN_VACUUM, "flags");
 SAME_FIELD(pg_buffer_descriptor, fork, BufferDesc, tag.forkNum);
 SAME_FIELD(pg_buffer_descriptor, block, BufferDesc, tag.blockNum);

@@ -40,6 +40,8 @@ static const char *const tally_keys[TALLY_COUNT] = {
 	[TALLY_COMMITS_NS] = "commits_ns",
 	[TALLY_COMMITS] = "commits",
 	[TALLY_NO_COMMIT_NS] = "no_commit_ns",
+	[TALLY_TRANSACTIONS_NS] = "transactions_ns",
+	[TALLY_TRANSACTIONS] = "transactions",
 	[TALLY_THROTTLE_NS] = "throttle_ns",
 	[TALLY_QUOTA_PERIODS] = "quota_periods",
 	[TALLY_THROTTLED_PERIODS] = "throttled_periods",
@@ -66,9 +68,12 @@ static const char *const gauge_keys[GAUGE_COUNT] = {
 };
 
 static const char *const headcount_keys[HEADCOUNT_COUNT] = {
-	[HEADCOUNT_CONNECTIONS] = "connections", [HEADCOUNT_ACTIVE] = "active",
-	[HEADCOUNT_BLOCKED] = "blocked",	 [HEADCOUNT_WAL_SENDERS] = "wal_senders",
+	[HEADCOUNT_CONNECTIONS] = "connections",
+	[HEADCOUNT_ACTIVE] = "active",
+	[HEADCOUNT_BLOCKED] = "blocked",
+	[HEADCOUNT_WAL_SENDERS] = "wal_senders",
 	[HEADCOUNT_IO_WORKERS] = "io_workers",
+	[HEADCOUNT_AUTOVACUUM_WORKERS] = "autovacuum_workers",
 };
 
 const char *const setting_names[SETTING_COUNT] = {

@@ -62,8 +62,9 @@ enum tally {
 
 	TALLY_COMMITS_NS, /* for which the next two are known */
 	/*
-	 * Transactions that had an xid and have ended, whether by commit or by rollback. 13 also
-	 * counts their subtransactions. A standby counts those that it replays.
+	 * Transactions that had an xid and have ended, whether by commit or by rollback. So does a
+	 * subtransaction that is rolled back, and in 13 any other too. A standby counts those that
+	 * it replays.
 	 */
 	TALLY_COMMITS,
 	/*
@@ -71,6 +72,9 @@ enum tally {
 	 * xid or waited for a heavyweight lock. An idle or read-only server has none.
 	 */
 	TALLY_NO_COMMIT_NS,
+
+	TALLY_TRANSACTIONS_NS, /* for which the next is known */
+	TALLY_TRANSACTIONS,    /* begun, read-only ones and those of background workers too */
 
 	TALLY_THROTTLE_NS, /* for which the next three are known; the cgroup is that of the quota */
 	TALLY_QUOTA_PERIODS,
@@ -125,6 +129,7 @@ enum headcount {
 	HEADCOUNT_BLOCKED,     /* on a heavyweight lock */
 	HEADCOUNT_WAL_SENDERS,
 	HEADCOUNT_IO_WORKERS,
+	HEADCOUNT_AUTOVACUUM_WORKERS,
 	HEADCOUNT_COUNT,
 };
 

@@ -14,14 +14,17 @@ const struct who_text who_texts[WHO_TEXT_COUNT] = {
 
 struct who who_by(const struct who *who, enum grouping by)
 {
-	return (struct who){ .query_id = by == BY_QUERY ? who->query_id : 0,
-			     .database = by == BY_DATABASE ? who->database : 0,
-			     .user = by == BY_USER ? who->user : 0,
-			     .backend_type = by == BY_BACKEND ? who->backend_type : 0,
-			     .stack = by == BY_CALLER ? who->stack : 0,
-			     .application = by == BY_APPLICATION ? who->application : 0,
-			     .client = by == BY_CLIENT ? who->client : 0,
-			     .others = by > BY_CLASS && who->others };
+	struct who part = { .query_id = by == BY_QUERY ? who->query_id : 0,
+			    .database = by == BY_DATABASE ? who->database : 0,
+			    .user = by == BY_USER ? who->user : 0,
+			    .backend_type = by == BY_BACKEND ? who->backend_type : 0,
+			    .stack = by == BY_CALLER ? who->stack : 0,
+			    .application = by == BY_APPLICATION ? who->application : 0,
+			    .client = by == BY_CLIENT ? who->client : 0 };
+
+	/* A folded identity that still has the member in question belongs with it. */
+	part.others = by > BY_CLASS && by != BY_CALLER && who->others && who_is_nobody(&part);
+	return part;
 }
 
 static struct lock_key key_by(const struct lock_key *key, enum grouping by)

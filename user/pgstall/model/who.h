@@ -36,7 +36,7 @@ struct who {
 	uint32_t stack;		 /* for snapshot_text(): "outermost;...;innermost" */
 	uint32_t application;	 /* for snapshot_text(): application_name */
 	uint32_t client;	 /* for snapshot_text(): an address without its port, or "local" */
-	uint64_t others;	 /* 1: it stands for all those that there was no room for */
+	uint64_t others;	 /* 1: the sum of those that had no room, and share the rest */
 };
 
 /* The members that are numbers for snapshot_text(), and what recordings call them. */

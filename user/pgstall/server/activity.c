@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Reads wait events, counters and settings from a live server, without its locks. */
+/* Reads counters and sizes from a live server, without its locks. */
 #include "pgstall/server/activity.h"
 
 #include <sched.h>
@@ -15,10 +15,8 @@
 #define GROUP_LOW_BITS 0x249249249249ULL
 #define MAX_GROUPS 1024
 
-#define MAX_PROC_BYTES 1024
 #define PAGE_BYTES 8192
 #define MAX_CPUS 8192
-#define SECONDS_1970_TO_2000 946684800
 
 /* huge_pages = try leaves no trace in the server before 17, but the kernel names the mapping. */
 static enum toggle find_huge_pages(const struct server *server)
@@ -41,24 +39,6 @@ static enum toggle find_huge_pages(const struct server *server)
 	return huge_pages;
 }
 
-void activity_reader_open(struct activity_reader *reader, const struct server *server)
-{
-	*reader = (struct activity_reader){
-		.server = server,
-		.max_connections = server_symbol(server, "MaxConnections"),
-		.max_locks = server_symbol(server, "max_locks_per_xact"),
-		.fast_path_groups = server_symbol(server, "FastPathLockGroupsPerBackend"),
-		.wal_compression = server_symbol(server, "wal_compression"),
-		.huge_pages = find_huge_pages(server),
-	};
-	if (!server_fits(server, CHECK_VERSION) || !server_fits(server, CHECK_PROCS))
-		return;
-	reader->my_proc = server_symbol(server, "MyProc");
-	reader->my_xact = server_symbol(server, "MyPgXact");
-	reader->wal_usage = server_symbol(server, "pgWalUsage");
-	reader->checkpoint_stats = server_symbol(server, "CheckpointStats");
-}
-
 /* 0 if it cannot be read or is negative. */
 static uint32_t read_setting(const struct activity_reader *reader, uint64_t address)
 {
@@ -77,20 +57,37 @@ static uint32_t group_count(const struct activity_reader *reader)
 	return count <= MAX_GROUPS ? count : 0;
 }
 
+void activity_reader_open(struct activity_reader *reader, const struct server *server)
+{
+	*reader = (struct activity_reader){
+		.server = server,
+		.max_connections = server_symbol(server, "MaxConnections"),
+		.max_locks = server_symbol(server, "max_locks_per_xact"),
+		.fast_path_groups = server_symbol(server, "FastPathLockGroupsPerBackend"),
+		.wal_compression = server_symbol(server, "wal_compression"),
+		.huge_pages = find_huge_pages(server),
+	};
+	if (!server_fits(server, CHECK_VERSION) || !server_fits(server, CHECK_PROCS))
+		return;
+	reader->wal_usage = server_symbol(server, "pgWalUsage");
+	reader->transam = server_symbol(server, "TransamVariables")
+				  ?: server_symbol(server, "ShmemVariableCache");
+	reader->group_count = group_count(reader);
+}
+
 static bool group_is_full(uint64_t bits)
 {
 	return ((bits | bits >> 1 | bits >> 2) & GROUP_LOW_BITS) == GROUP_LOW_BITS;
 }
 
 /* From 18 on `bits` points to several groups, and each relation can use only one of them. */
-static bool fast_path_is_full(const struct activity_reader *reader, uint64_t bits)
+bool activity_fast_path_is_full(const struct activity_reader *reader, uint64_t bits)
 {
 	uint64_t groups[MAX_GROUPS];
-	uint32_t count;
+	uint32_t count = reader->group_count;
 
 	if (!reader->fast_path_groups)
 		return group_is_full(bits);
-	count = group_count(reader);
 	if (!remote_read(&reader->server->postmaster, bits, groups, count * sizeof(*groups)))
 		return false;
 	for (uint32_t i = 0; i < count; i++)
@@ -99,92 +96,73 @@ static bool fast_path_is_full(const struct activity_reader *reader, uint64_t bit
 	return false;
 }
 
-static bool find_slot(const struct activity_reader *reader, pid_t pid, struct backend_slot *slot)
+enum wait_class activity_wait_class(const struct activity_reader *reader, uint32_t event)
 {
-	struct remote process = remote_sibling(&reader->server->postmaster, pid);
+	uint16_t buffer_io = reader->server->layout->ipc.buffer_io;
 
-	/* 13 sets MyPgXact just after MyProc. */
-	if (reader->my_xact) {
-		uint64_t xact = remote_pointer(&process, reader->my_xact);
-
-		if (!xact)
-			return false;
-		slot->overflow_flag = xact + PG_XACT_OVERFLOWED;
-	}
-	slot->proc = remote_pointer(&process, reader->my_proc);
-	return slot->proc;
-}
-
-static enum wait_class wait_class_of(const struct layout *layout, uint32_t event)
-{
-	if (layout->ipc.buffer_io && event == PG_WAIT_EVENT(WAIT_CLASS_IPC, layout->ipc.buffer_io))
+	if (buffer_io && event == PG_WAIT_EVENT(WAIT_CLASS_IPC, buffer_io))
 		return WAIT_CLASS_IO;
 	return event >> 24;
-}
-
-bool activity_read_state(const struct activity_reader *reader, pid_t pid, struct backend_slot *slot,
-			 struct backend_state *state)
-{
-	const struct remote *postmaster = &reader->server->postmaster;
-	const struct proc_layout *layout = &reader->server->layout->proc;
-	uint8_t proc[MAX_PROC_BYTES], overflowed = 0;
-	uint32_t event, transaction;
-	uint64_t bits;
-
-	if (!reader->my_proc || (!slot->proc && !find_slot(reader, pid, slot)) ||
-	    !remote_read(postmaster, slot->proc, proc, layout->size))
-		return false;
-	memcpy(&event, proc + layout->wait_event, sizeof(event));
-	memcpy(&transaction, proc + layout->local_xid, sizeof(transaction));
-	memcpy(&bits, proc + layout->fast_path_bits, sizeof(bits));
-	*state = (struct backend_state){ .wait = wait_class_of(reader->server->layout, event),
-					 .in_transaction = transaction };
-	if (!transaction)
-		return true;
-
-	if (layout->subxact_overflowed)
-		overflowed = proc[layout->subxact_overflowed];
-	else if (!remote_read(postmaster, slot->overflow_flag, &overflowed, sizeof(overflowed)))
-		return false;
-	state->subxact_overflow = overflowed;
-	state->fast_path_full = fast_path_is_full(reader, bits);
-	return true;
 }
 
 bool activity_read_usage(const struct activity_reader *reader, pid_t pid,
 			 struct backend_usage *usage)
 {
 	struct remote process = remote_sibling(&reader->server->postmaster, pid);
+	const struct variables *variables = &reader->server->variables;
 	struct pg_buffer_usage buffers;
 	struct pg_wal_usage wal;
+	uint32_t next = 0;
+	const struct remote_piece pieces[] = {
+		REMOTE_PIECE(reader->wal_usage, wal),
+		REMOTE_PIECE(variables->buffer_usage, buffers),
+		REMOTE_PIECE(variables->next_transaction, next),
+	};
 
-	if (!remote_read(&process, reader->wal_usage, &wal, sizeof(wal)) ||
-	    !remote_read(&process, reader->server->variables.buffer_usage, &buffers,
-			 sizeof(buffers)))
+	if (!remote_gather(&process, pieces, ARRAY_SIZE(pieces) - !variables->next_transaction))
 		return false;
 	*usage = (struct backend_usage){ buffers.shared_hit, buffers.shared_read, wal.records,
-					 wal.full_pages, wal.bytes };
+					 wal.full_pages,     wal.bytes,		  next };
 	return true;
 }
 
-static uint64_t since_1970(int64_t timestamp)
+bool activity_read_xids(const struct activity_reader *reader, struct xid_counts *counts)
 {
-	return timestamp > 0 ? (uint64_t)timestamp * NS_PER_US + SECONDS_1970_TO_2000 * NS_PER_S
-			     : 0;
+	const struct remote *postmaster = &reader->server->postmaster;
+	struct pg_transam transam;
+
+	if (!remote_read(postmaster, remote_pointer(postmaster, reader->transam), &transam,
+			 sizeof(transam)))
+		return false;
+	counts->next = transam.next_xid;
+	counts->ended = reader->server->layout->major < 14 ? transam.latest_ended : transam.ended;
+	return true;
 }
 
-bool activity_read_checkpoint(const struct activity_reader *reader, pid_t pid,
-			      struct checkpoint_times *times)
+static bool shared_word_read(const struct server *server, const char *name, uint64_t offset,
+			     uint32_t *word)
 {
-	struct remote process = remote_sibling(&reader->server->postmaster, pid);
-	struct pg_checkpoint_stats stats;
+	const struct region *region = segment_region(&server->current->segment, name);
 
-	/* A checkpoint that is skipped for lack of work has a start and nothing else. */
-	if (!remote_read(&process, reader->checkpoint_stats, &stats, sizeof(stats)) ||
-	    stats.write <= 0)
+	return region && server_fits(server, CHECK_VERSION) &&
+	       remote_read(&server->postmaster, region->span.start + offset, word, sizeof(*word));
+}
+
+bool activity_read_parallel_launches(const struct activity_reader *reader, uint32_t *count)
+{
+	return shared_word_read(reader->server, "Background Worker Data", PG_PARALLEL_REGISTERED,
+				count);
+}
+
+bool activity_read_free_list(const struct activity_reader *reader, bool *stocked)
+{
+	uint32_t first;
+
+	if (reader->server->layout->major >= 19 ||
+	    !shared_word_read(reader->server, "Buffer Strategy Status", PG_FIRST_FREE_BUFFER,
+			      &first))
 		return false;
-	*times = (struct checkpoint_times){ since_1970(stats.write), since_1970(stats.sync),
-					    since_1970(stats.sync_end) };
+	*stocked = (int32_t)first >= 0;
 	return true;
 }
 
@@ -234,8 +212,7 @@ void activity_read_settings(const struct activity_reader *reader, uint64_t gauge
 	gauges[GAUGE_MAX_CONNECTIONS] = read_setting(reader, reader->max_connections);
 	gauges[GAUGE_MAX_LOCKS] = read_setting(reader, reader->max_locks);
 	gauges[GAUGE_HUGE_PAGES] = reader->huge_pages;
-	if (reader->my_proc)
-		gauges[GAUGE_FAST_PATH_SLOTS] = (uint64_t)group_count(reader) * GROUP_SLOTS;
+	gauges[GAUGE_FAST_PATH_SLOTS] = (uint64_t)reader->group_count * GROUP_SLOTS;
 	/* From 16 on it has room to be aligned for direct I/O, which is less than a page. */
 	if (buffers)
 		gauges[GAUGE_SHARED_BUFFER_BYTES] =

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a live server's memory says about its work: wait events, counters and settings. */
+/* What a live server's memory says about its work: its counters and its sizes. */
 #ifndef SERVER_ACTIVITY_H
 #define SERVER_ACTIVITY_H
 
@@ -10,29 +10,21 @@
 /* Run-time addresses of the server's variables; 0 where the executable lacks one. */
 struct activity_reader {
 	const struct server *server;
-	uint64_t my_proc, my_xact, wal_usage, checkpoint_stats;
+	uint64_t wal_usage, transam;
 	uint64_t max_connections, max_locks, fast_path_groups, wal_compression;
+	uint32_t group_count; /* of each backend's fast-path slots; 0 if that is not known */
 	enum toggle huge_pages;
-};
-
-/* Where a backend's shared state lies, which never changes. Zeroed, it is still to be found. */
-struct backend_slot {
-	uint64_t proc, overflow_flag;
-};
-
-struct backend_state {
-	enum wait_class wait; /* waiting for another's I/O on a buffer counts as I/O */
-	bool in_transaction, fast_path_full, subxact_overflow;
 };
 
 /* Since the backend began. */
 struct backend_usage {
 	uint64_t buffer_hits, buffer_reads, wal_records, wal_full_pages, wal_bytes;
+	uint32_t next_transaction; /* its next local id, which wraps; 0 if that is not known */
 };
 
-/* When each phase of the last checkpoint began, since 1970; 0 if it has yet to. */
-struct checkpoint_times {
-	uint64_t write_ns, sync_ns, done_ns;
+/* These wrap. */
+struct xid_counts {
+	uint32_t next, ended;
 };
 
 struct statement_state {
@@ -45,15 +37,20 @@ struct statement_state {
 /* Nothing that depends on a layout is read from a server whose version is not known. */
 void activity_reader_open(struct activity_reader *reader, const struct server *server);
 
+/* `bits` are those of a struct backend_status. */
+bool activity_fast_path_is_full(const struct activity_reader *reader, uint64_t bits);
+
+/* Waiting for another's I/O on a buffer counts as I/O. */
+enum wait_class activity_wait_class(const struct activity_reader *reader, uint32_t event);
+
 /* Each is false if the process is gone, or has no such thing. */
-bool activity_read_state(const struct activity_reader *reader, pid_t pid, struct backend_slot *slot,
-			 struct backend_state *state);
 bool activity_read_usage(const struct activity_reader *reader, pid_t pid,
 			 struct backend_usage *usage);
-bool activity_read_checkpoint(const struct activity_reader *reader, pid_t pid,
-			      struct checkpoint_times *times);
+bool activity_read_xids(const struct activity_reader *reader, struct xid_counts *counts);
 
-/* These two are for the thread that names things. */
+/* The rest are for the thread that names things. */
+bool activity_read_parallel_launches(const struct activity_reader *reader, uint32_t *count);
+bool activity_read_free_list(const struct activity_reader *reader, bool *stocked);
 bool activity_read_statements(const struct activity_reader *reader, struct statement_state *state);
 void activity_read_settings(const struct activity_reader *reader, uint64_t gauges[GAUGE_COUNT]);
 

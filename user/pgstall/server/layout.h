@@ -67,10 +67,20 @@ const struct layout *layout_of(int major);
 #define PG_NORMAL_PROCESSING 2
 #define PG_LW_SHARED 1
 #define PG_LAST_FORK 3
-#define PG_XACT_OVERFLOWED 9 /* in 13's PGXACT */
 #define PG_PROC_IN_VACUUM 0x02
 #define PG_BUFFER_DESCRIPTOR_SIZE 64 /* BufferDescPadded */
 #define PG_WORKER_TYPE_OFFSET 96     /* bgw_type in BackgroundWorker */
+
+/* In ControlFileData: state, time and checkPointCopy.redo. */
+#define PG_CONTROL_STATE 16
+#define PG_CONTROL_TIME 24
+#define PG_CONTROL_REDO 40
+#define PG_DB_IN_PRODUCTION 6
+
+/* In structures that are private to xlog.c, bgworker.c and freelist.c. */
+#define PG_INSERT_REDO 152	 /* XLogCtlInsert's RedoRecPtr */
+#define PG_PARALLEL_REGISTERED 4 /* BackgroundWorkerArray's parallel_register_count */
+#define PG_FIRST_FREE_BUFFER 8	 /* BufferStrategyControl's firstFreeBuffer, until 18 */
 
 /* The top byte of a wait event. */
 enum wait_class {
@@ -204,6 +214,14 @@ static inline int32_t proc_number(uint32_t number)
 struct pg_group_link {
 	uint8_t member;
 	uint32_t next;
+};
+
+/* The start of TransamVariablesData. In 13 `latest_ended` has 32 bits, and `ended` is missing. */
+struct pg_transam {
+	uint32_t next_oid, oid_count;
+	uint64_t next_xid;
+	uint32_t limits[8];
+	uint64_t latest_ended, ended; /* latestCompletedXid, xactCompletionCount */
 };
 
 /* The start of WalUsage. */

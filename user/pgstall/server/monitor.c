@@ -81,3 +81,22 @@ void monitor_read(struct monitor *monitor, uint64_t stall_ns, struct vitals *vit
 	if (reading.autovacuum_workers)
 		vitals->autovacuum_ns = vitals->counted_ns;
 }
+
+void host_times_read(struct vitals *host)
+{
+	host_read(host, &(struct vitals){ 0 });
+}
+
+void vitals_take(struct vitals *host, const struct snapshot *snapshot, uint64_t stall_ns,
+		 struct vitals *vitals)
+{
+	const struct activity *activity = &snapshot->activity;
+
+	*vitals = (struct vitals){ .counted_ns = activity->tallies[TALLY_TRANSACTIONS_NS],
+				   .transactions = activity->tallies[TALLY_TRANSACTIONS] };
+	host_read(host, vitals);
+	if (!vitals->transactions && vitals->counted_ns >= stall_ns)
+		vitals->stalled_ns = vitals->counted_ns;
+	if (activity->headcounts[HEADCOUNT_AUTOVACUUM_WORKERS])
+		vitals->autovacuum_ns = vitals->counted_ns;
+}

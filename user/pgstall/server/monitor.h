@@ -16,4 +16,14 @@ struct monitor {
 /* Since the call before; the first only sets the start. No stall is shorter than `stall_ns`. */
 void monitor_read(struct monitor *monitor, uint64_t stall_ns, struct vitals *vitals);
 
+/* The host's CPU times since boot. */
+void host_times_read(struct vitals *host);
+
+/*
+ * Takes the vitals of a snapshot that has just ended, and brings `host` up to date. No stall is
+ * shorter than `stall_ns`.
+ */
+void vitals_take(struct vitals *host, const struct snapshot *snapshot, uint64_t stall_ns,
+		 struct vitals *vitals);
+
 #endif

@@ -14,7 +14,6 @@
 #include "pgstall/server/state.h"
 
 #define MAX_SLOTS (1 << 19)
-#define AUXILIARY_ROOM 256 /* children that have no slot */
 #define MESSAGE_BYTES (4096 * 16)
 
 /* SISeg and ProcState, which are private to sinvaladt.c. A ProcState starts with its pid. */
@@ -31,11 +30,6 @@ static const struct queue_layout from_17 = { 32 + MESSAGE_BYTES, 16, 12, 4 };
 struct transaction_slot {
 	uint32_t next_id;
 	bool known;
-};
-
-struct backend_count {
-	int32_t pid; /* in the server's PID namespace */
-	uint32_t next_id;
 };
 
 /* The slots, if the queue's own account of their number agrees with its size. */
@@ -119,31 +113,28 @@ static uint32_t slot_advance(struct transaction_slot *slot, uint32_t next_id)
 	return was_known && step > 0 ? step : 0;
 }
 
-void transactions_read(struct transaction_counter *counter, struct server *server,
-		       struct transaction_reading *reading)
+bool transactions_count(struct transaction_counter *counter, const struct server *server,
+			struct backend_count *backends, size_t backend_count, uint64_t *begun)
 {
 	const struct queue_layout *layout = server->layout->major < 17 ? &until_16 : &from_17;
-	size_t count, backend_count;
-	struct backend_count *backends;
-	uint8_t *slots;
+	size_t count;
+	uint8_t *slots = slots_read(server, layout, &count);
+	bool counted;
 
-	*reading = (struct transaction_reading){ 0 };
-	server_refresh(server);
-	slots = slots_read(server, layout, &count);
+	*begun = 0;
 	if (!slots) {
 		transactions_close(counter);
-		return;
+		return false;
 	}
 	/* After a crash every slot starts again. */
-	reading->counted = counter->slot_count == count &&
-			   counter->generation == server->current->id.dsm_control;
-	if (!reading->counted) {
+	counted = counter->slot_count == count &&
+		  counter->generation == server->current->id.dsm_control;
+	if (!counted) {
 		transactions_close(counter);
 		*counter = (struct transaction_counter){ xcalloc(count, sizeof(*counter->slots)),
 							 count, server->current->id.dsm_control };
 	}
-	backend_count = count + AUXILIARY_ROOM;
-	backends = backends_read(server, &backend_count, &reading->autovacuum_workers);
+	qsort(backends, backend_count, sizeof(*backends), by_pid);
 	for (size_t i = 0; i < count; i++) {
 		struct backend_count slot;
 		const struct backend_count *owner = &slot;
@@ -155,10 +146,24 @@ void transactions_read(struct transaction_counter *counter, struct server *serve
 			owner = bsearch(&slot, backends, backend_count, sizeof(slot), by_pid);
 		/* What an owner that has just gone did will show at the next reading. */
 		if (owner)
-			reading->transactions += slot_advance(&counter->slots[i], owner->next_id);
+			*begun += slot_advance(&counter->slots[i], owner->next_id);
 	}
-	free(backends);
 	free(slots);
+	return counted;
+}
+
+void transactions_read(struct transaction_counter *counter, struct server *server,
+		       struct transaction_reading *reading)
+{
+	size_t count = MAX_SLOTS / 16;
+	struct backend_count *backends;
+
+	*reading = (struct transaction_reading){ 0 };
+	server_refresh(server);
+	backends = backends_read(server, &count, &reading->autovacuum_workers);
+	reading->counted =
+		transactions_count(counter, server, backends, count, &reading->transactions);
+	free(backends);
 }
 
 void transactions_close(struct transaction_counter *counter)

@@ -12,6 +12,19 @@ struct transaction_counter {
 	uint32_t generation;
 };
 
+struct backend_count {
+	int32_t pid; /* in the server's PID namespace */
+	uint32_t next_id;
+};
+
+/*
+ * Gives the transactions that were begun since the call before. `backends` has the counts of those
+ * that live, which may lag or be missing: the rest then shows later. It gets sorted. False at the
+ * first call, and if the layout does not fit.
+ */
+bool transactions_count(struct transaction_counter *counter, const struct server *server,
+			struct backend_count *backends, size_t backend_count, uint64_t *begun);
+
 struct transaction_reading {
 	bool counted;	       /* false at the first reading, and if the layout does not fit */
 	uint64_t transactions; /* begun since the reading before */

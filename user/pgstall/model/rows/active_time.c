@@ -63,15 +63,9 @@ static void rows_regroup(const struct row_table *table, const struct snapshot *f
 	for_each_row_of(each, table, from) {
 		struct active_row row = *(struct active_row *)each;
 
-		if (by > BY_CLASS) {
-			struct who who = row.key.owner.who;
-
-			/* Folded sessions that still have the member in question belong with it. */
-			who.others = false;
-			who = who_by(&who, by);
-			who.others = row.key.owner.who.others && who_is_nobody(&who);
-			row.key.owner = (struct active_owner){ .who = who };
-		}
+		if (by > BY_CLASS)
+			row.key.owner =
+				(struct active_owner){ .who = who_by(&row.key.owner.who, by) };
 		row_merge(table, to, &row, NULL);
 	}
 }
