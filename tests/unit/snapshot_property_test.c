@@ -183,9 +183,12 @@ static struct who who_draw(struct snapshot *snapshot, uint64_t variety)
 	static const char *const texts[] = { NULL, "client backend", "walwriter", "main;f" };
 	uint64_t number = random_below(variety);
 
-	return (struct who){ number * 0x9e3779b97f4a7c15, number % 2, number % 3,
-			     snapshot_intern(snapshot, texts[number % 3]),
-			     snapshot_intern(snapshot, texts[number % 2 * 3]) };
+	return (struct who){ .query_id = number * 0x9e3779b97f4a7c15,
+			     .database = number % 2,
+			     .user = number % 3,
+			     .backend_type = snapshot_intern(snapshot, texts[number % 3]),
+			     .stack = snapshot_intern(snapshot, texts[number % 2 * 3]),
+			     .application = snapshot_intern(snapshot, texts[number % 4]) };
 }
 
 /* Half of the keys are those of a few hot locks. */

@@ -3,6 +3,7 @@
 #include "pgstall/model/groups.h"
 
 #include "base/alloc.h"
+#include "base/util.h"
 #include "pgstall/model/labels.h"
 
 const struct who_text who_texts[WHO_TEXT_COUNT] = {
@@ -125,12 +126,29 @@ static void sums_add_row(struct group_sum **sums, const struct lock_row *row)
 	}
 }
 
+static void sums_add_active_time(struct group_sum **sums, const struct snapshot *snapshot)
+{
+	enum grouping by = snapshot->conditions.by;
+	size_t count;
+	struct active_sum *active =
+		active_sums(by == BY_QUERY ? &statement_rows : &session_rows, snapshot, by, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		struct group *group = &sum_for(sums, &active[i].owner.who)->group;
+
+		group->active_ns = active[i].active_ns;
+		group->main_wait = active[i].waits[0];
+	}
+	free(active);
+}
+
 static int group_rank(const struct group_sum *a, const struct group_sum *b)
 {
 	int order = DESCENDING(a->group.held_ns, b->group.held_ns);
 
 	if (!order)
-		order = DESCENDING(a->group.wait_ns, b->group.wait_ns);
+		order = DESCENDING(MAX(a->group.wait_ns, a->group.active_ns),
+				   MAX(b->group.wait_ns, b->group.active_ns));
 	return order ? order : DESCENDING(a->group.acquires, b->group.acquires);
 }
 
@@ -142,6 +160,8 @@ struct group *snapshot_groups(const struct snapshot *snapshot, size_t *count)
 
 	for_each_row(row, snapshot->locks)
 		sums_add_row(&sums, row);
+	if (groups_have_active_time(snapshot))
+		sums_add_active_time(&sums, snapshot);
 	HASH_SORT(sums, group_rank);
 	groups = xcalloc(HASH_COUNT(sums), sizeof(*groups));
 	*count = 0;

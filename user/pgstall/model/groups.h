@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A finished snapshot seen by query, database, user, backend type, caller or class of lock. */
+/* A finished snapshot seen by query, database, user, application, caller and the like. */
 #ifndef MODEL_GROUPS_H
 #define MODEL_GROUPS_H
 
@@ -12,7 +12,16 @@ struct group {
 	uint64_t held_ns; /* others' waiting while it was the holder */
 	double acquires;
 	const struct lock_row *most_waited, *most_held; /* or NULL */
+	uint64_t active_ns; /* sampled, whatever it was spent on; see groups_have_active_time() */
+	struct active_wait main_wait;
 };
+
+static inline bool groups_have_active_time(const struct snapshot *snapshot)
+{
+	enum grouping by = snapshot->conditions.by;
+
+	return snapshot->conditions.has_sessions && by > BY_CLASS && by != BY_CALLER;
+}
 
 /* Clears every field but the one that `by` is about. */
 struct who who_by(const struct who *who, enum grouping by);

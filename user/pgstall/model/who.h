@@ -59,6 +59,15 @@ static inline bool who_is_nobody(const struct who *who)
 		 who->application | who->client | who->others);
 }
 
+/* Whether it says nothing, or only that it is a sum of others. */
+static inline bool who_is_anonymous(const struct who *who)
+{
+	struct who rest = *who;
+
+	rest.others = 0;
+	return who_is_nobody(&rest);
+}
+
 #define APPLICATION_SIZE 64 /* NAMEDATALEN */
 #define CLIENT_SIZE 48	    /* holds an IPv6 address */
 

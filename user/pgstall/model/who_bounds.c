@@ -65,7 +65,8 @@ static bool sums_choose(struct folding *folding, const struct snapshot *snapshot
 	}
 	HASH_SORT(folding->sums, sum_rank);
 	for_each_row(sum, folding->sums) {
-		bool competes = !who_is_nobody(&sum->who) && !!sum->who.others == folding->wholly;
+		bool competes =
+			!who_is_anonymous(&sum->who) && !!sum->who.others == folding->wholly;
 
 		sum->kept = !competes || room;
 		room -= competes && room;
