@@ -106,6 +106,7 @@ struct trace_settings {
 	/* MyBEEntry and the fields in it; each is 0 if it is not wanted. */
 	__u64 backend_entry_pointer;
 	__u32 query_id_offset, database_offset, user_offset, backend_type_offset;
+	__u32 application_offset, client_offset;
 	__u32 stacks, frame_pointers;
 	__u32 sites_by_caller;
 	__u32 content_lock_offset, lock_manager_tranche;
@@ -153,9 +154,31 @@ struct meter_reading {
 /* A field that is not wanted or not known is 0. */
 struct identity {
 	__u64 query_id;
-	__u32 database, user;
-	__u32 backend_type; /* PostgreSQL's number + 1 */
+	union {
+		__u64 connection; /* a hash of the wanted parts of its struct connection */
+		struct {
+			__u32 database, user;
+		};
+	};
+	union {
+		__u32 others; /* 1 in a row that there was no room to tell identities apart in */
+		__u32 backend_type;
+	};
 	__u32 stack;
+};
+
+#define CONNECTIONS 4096
+
+/* The start of a PgBackendStatus, and then its application_name. */
+struct connection {
+	__u64 changes_and_pid;
+	__u32 backend_type;
+	__u64 times[4];
+	__u32 database, user;
+	__u16 family, port; /* from here, a sockaddr */
+	__u32 ipv4;
+	__u64 ipv6[2];
+	__u64 application[8];
 };
 
 #define STACK_DEPTH 32
@@ -480,9 +503,10 @@ struct task_state {
 
 	struct io_call io_call;
 	__u64 fault_start;
-	__u64 posted_at;	/* when its semaphore was posted, until it next gets a CPU */
-	__u64 earlier_arrival;	/* when it got the CPU that it last left */
-	struct identity holder; /* as it last left a CPU with a lock */
+	__u64 posted_at;	  /* when its semaphore was posted, until it next gets a CPU */
+	__u64 earlier_arrival;	  /* when it got the CPU that it last left */
+	__u64 entry, application; /* the addresses of its PgBackendStatus and its name, or 0 */
+	struct identity holder;	  /* as it last left a CPU with a lock */
 	struct carried_lock held[HELD_LWLOCKS];
 	struct hold holds[HELD_LWLOCKS];
 
@@ -494,6 +518,7 @@ struct task_state {
 	struct hold new_hold;
 	struct held_locks found;
 	struct unwinder unwinders[2];
+	struct connection connection; /* a hook that interrupts a uprobe writes the same bytes */
 };
 
 /* The listing writes one for each process of the server. */

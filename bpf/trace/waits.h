@@ -103,7 +103,7 @@ static __always_inline struct wait_row *wait_row_get(struct wait_key *key)
 			return row;
 	}
 	if (*rows >= WAIT_ROWS + IDENTITY_ROWS)
-		key->identity = (struct identity){};
+		key->identity = (struct identity){ .others = true };
 	else
 		atomic_add(*rows, 1);
 	return row_get(&waits, key);
