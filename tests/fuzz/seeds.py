@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Makes the first inputs of the targets that read a file. They are the same at every run."""
 
+import gzip
 import json
 import re
 from pathlib import Path
@@ -60,6 +61,10 @@ def write_recordings(folder: Path) -> None:
             json.dumps(line, separators=(",", ":")) + "\n" for line in [header, *intervals]))
 
     write("calls", lines[2:4])
+    calls = (folder / "calls").read_bytes()
+    run(["zstd", "-qf", folder / "calls", "-o", folder / "packed"])
+    with open(folder / "packed", "ab") as packed:
+        packed.write(gzip.compress(calls, mtime=0))
     write("roll-up", ({key: line[key] for key in _EXTENT}
                       | {"locks": [lock | {"waiter": 0, "holders": []}
                                    for lock in line.get("locks", [])[:1]]} for line in lines))
