@@ -9,11 +9,11 @@ import subprocess
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Any, Iterator, Mapping, Optional
+from typing import Any, Callable, Iterator, Mapping, Optional
 
 import pytest
 
-from tests.harness import BUILD, TOP, Build, Session, scratch, wait_until
+from tests.harness import BUILD, TOP, Build, Session, scratch, spawn, stop, wait_until
 from tests.oncpu.server import serving
 from tests.trace.scheduling import stopped
 from tests.trace.stage import CUE_HOLDING, EXTENSION, Lock, Stage
@@ -24,6 +24,9 @@ SOURCE = TOP / "user/pg_oncpu"
 SQL_FILES = [*SOURCE.glob("*.control"), *SOURCE.glob("*.sql")]
 TRIALS = TOP / "tests/pg_oncpu/trials"
 COUNTERS = ("waits", "stock_waits", "spins", "lingers", "yields", "awaits", "back_offs")
+
+_FUNCTIONS = {"count_up(int)": "bigint", "get_stuck(int, bigint)": "bigint",
+              "write_pair(int)": "bigint", "read_pair(int)": "bigint", "lock_addresses()": "text"}
 
 
 def build_pg_oncpu(build: Build) -> Path:
@@ -69,6 +72,18 @@ class Provider:
             self.process.kill()
         self._stack.close()
 
+    @contextlib.contextmanager
+    def lying(self, *arguments: object) -> Iterator[Callable[[], set[int]]]:
+        """Has liar.c take the socket. The function gives the PIDs that have newly asked to join."""
+        output = scratch("liar") / "output"
+        with open(output, "w") as writing, open(output) as reading:
+            liar = spawn([BUILD / "tests/pg_oncpu/liar", self._socket, *arguments], stdout=writing)
+            try:
+                wait_until(reading.readline, "the liar to listen")
+                yield lambda: {int(pid) for pid in reading}
+            finally:
+                stop(liar)
+
 
 class Hinted(Stage):
     """A stage with pg_oncpu and the trials extension as well."""
@@ -85,9 +100,9 @@ class Hinted(Stage):
                          built and built / "known_waits.so", env=env)
         self.observer = self.session()
         self.observer.query("CREATE EXTENSION pg_oncpu")
-        for signature in ("count_up(int)", "get_stuck(int, bigint)"):
+        for signature, result in _FUNCTIONS.items():
             self.observer.query(
-                f"CREATE FUNCTION {signature} RETURNS bigint AS 'trials' LANGUAGE C STRICT")
+                f"CREATE FUNCTION {signature} RETURNS {result} AS 'trials' LANGUAGE C STRICT")
 
     def __enter__(self) -> "Hinted":
         return self
@@ -122,6 +137,31 @@ class Hinted(Stage):
         yield moved
         after = self.stats()
         moved.update({name: after[name] - before[name] for name in COUNTERS})
+
+    @contextlib.contextmanager
+    def contenders(self, tranche: str = "known_waits") -> Iterator[Counter[str]]:
+        """The same for the counters of a tranche."""
+        def read() -> Counter[str]:
+            return Counter((self.stats()["tranches"] or {}).get(tranche))
+
+        moved: Counter[str] = Counter()
+        before = read()
+        yield moved
+        moved.update(read() - before)
+
+    def await_off_cpu(self, stopped_session: Session) -> None:
+        """A process shows as stopped a little before it is switched out."""
+        stopped_in(stopped_session.pid)
+
+    def balanced_transfers(self) -> int:
+        """How many TPC-B transactions have committed. All their sums must agree."""
+        count, *sums = self.observer.query("""
+            SELECT count(*), sum(delta), (SELECT sum(abalance) FROM pgbench_accounts),
+                (SELECT sum(tbalance) FROM pgbench_tellers),
+                (SELECT sum(bbalance) FROM pgbench_branches)
+            FROM pgbench_history""")[0]
+        assert len(set(sums)) == 1, sums
+        return int(count)
 
     @contextlib.contextmanager
     def held_and_stopped(self, lock: Lock) -> Iterator[None]:

@@ -33,11 +33,12 @@ def test_holder_queued_on_another_cpu_is_awaited_after_a_while(server, max_linge
     # The table has the CPU on which a task last ran, so it must have run there already.
     os.sched_setaffinity(server.holder.pid, CPUS[-1:])
     lock = server.lock("spinlock")
-    with server.decisions() as moved:
-        with server.held(lock, "running"), starved(server, server.holder.pid):
+    # Once no longer starved, the holder may move to the waiter's CPU, and be yielded to.
+    with server.held(lock, "running"), starved(server, server.holder.pid):
+        with server.decisions() as moved:
             server.start_waiting(lock)
             wait_until(lambda: server.stats()["awaits"], "the waiter to give up its CPU")
-        server.seen()
+    server.seen()
     assert bool(moved["lingers"]) == bool(max_linger_us) and not moved["yields"]
 
 
@@ -135,7 +136,7 @@ def test_provider_that_comes_late_dies_and_returns(build, start_hinted):
     for life in (1, 2):
         server.await_provider("none")
         assert set(+server.wait_for_stopped_holder()) == {"waits", "stock_waits"}
-        assert server.log().count("has no provider") == life
+        assert server.log().count("pg_oncpu has no provider") == life
         with late:
             # Neither has read the view: any statement makes a backend a member.
             wait_until(lambda: server.wait_for_stopped_holder()["awaits"], "a hint", period=0.05)

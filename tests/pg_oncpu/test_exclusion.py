@@ -53,11 +53,4 @@ def test_balances_add_up(build, start_hinted, own_provider):
     outlive_provider(server, own_provider, pgbench, "spins")
     transfers.process.send_signal(signal.SIGALRM)
     transactions = transfers.wait().transactions
-
-    count, *sums = server.observer.query("""
-        SELECT count(*), sum(delta), (SELECT sum(abalance) FROM pgbench_accounts),
-            (SELECT sum(tbalance) FROM pgbench_tellers),
-            (SELECT sum(bbalance) FROM pgbench_branches)
-        FROM pgbench_history""")[0]
-    assert int(count) == transactions > 0
-    assert len(set(sums)) == 1
+    assert server.balanced_transfers() == transactions > 0

@@ -27,7 +27,7 @@ def test_install(build, make, tmp_path):
     extension = Path(build.config["SHAREDIR"]) / "extension"
     assert {"/" / file.relative_to(root) for file in root.rglob("*") if file.is_file()} == {
         Path(build.config["PKGLIBDIR"]) / "pg_oncpu.so", extension / "pg_oncpu.control",
-        extension / "pg_oncpu--1.0.sql"}
+        extension / "pg_oncpu--1.0.sql", extension / "pg_oncpu--1.0--1.1.sql"}
 
 
 @pytest.mark.parametrize("exists, reason", [(False, "there is no"), (True, "no server headers")])

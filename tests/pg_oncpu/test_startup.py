@@ -9,7 +9,7 @@ import pytest
 from tests.harness import Build, SqlError, find_builds, run, wait_until
 
 from .hinted import COUNTERS, SQL_FILES, build_pg_oncpu, stats
-from .text import changed_calls, displacements, symbol
+from .text import changed_calls, displacements, lwlock_displacements, spin_displacements, symbol
 
 
 def assert_off(server, reason, changed=()):
@@ -27,7 +27,9 @@ def test_every_build_is_hooked(each_build, start_hinted):
     row = server.stats()
     assert (row["policy"], row["problem"], server.warnings()) == ("hint", None, [])
     assert 150 < row["mapped_sites"] <= row["sites"]
-    assert len(displacements(each_build)) >= 3
+    assert len(spin_displacements(each_build)) >= 3
+    assert row["lwlock_problem"] is None
+    assert row["lwlock_sites"] == len(lwlock_displacements(each_build)) > 300
     assert changed_calls(server, server.waiter.pid) == displacements(each_build)
 
     moved = server.wait_for_stopped_holder()
@@ -50,7 +52,7 @@ def test_one_library_serves_another_build_of_its_major(build, start_cluster, pro
 def test_unknown_binary(build, start_hinted):
     """Its s_lock pauses inline and never calls perform_spin_delay."""
     odd = Build("odd", build.pg_config)
-    [call] = [at for at in displacements(build) if at in symbol(build, "s_lock")]
+    [call] = [at for at in spin_displacements(build) if at in symbol(build, "s_lock")]
     with open(odd.postgres, "r+b") as file:
         file.seek(call - 1)
         file.write(bytes.fromhex("9090 f390 90"))
@@ -61,16 +63,38 @@ def test_unknown_binary(build, start_hinted):
 
 @pytest.mark.parametrize("pages", ["all", "last"])
 def test_forbidden_change(build, start_hinted, pages):
-    where = "all" if pages == "all" else hex(displacements(build)[-1])
+    where = "all" if pages == "all" else hex(spin_displacements(build)[-1])
     server = start_hinted(build, env={"TRIALS_FORBID": where})
     assert_off(server, "forbids")
     assert server.contend(server.lock("spinlock")).sleeps
 
 
 def test_call_that_another_library_has_changed(build, start_hinted):
-    last = displacements(build)[-1]
+    last = spin_displacements(build)[-1]
     server = start_hinted(build, env={"TRIALS_REDIRECT": hex(last)})
     assert_off(server, "differs from the file", [last])
+
+
+def test_spinlocks_are_served_without_lwlocks(build, start_hinted):
+    first = lwlock_displacements(build)[0]
+    server = start_hinted(build, env={"TRIALS_FORBID": hex(first)})
+    [warning] = server.warnings()
+    row = server.stats()
+    assert "off for LWLocks" in warning and "forbids" in row["lwlock_problem"]
+    assert (row["problem"], row["lwlock_sites"], row["tranches"]) == (None, None, None)
+    assert changed_calls(server, server.waiter.pid) == spin_displacements(build)
+
+
+def test_upgrade_keeps_the_columns_and_what_depends_on_them(server):
+    session = server.observer
+    session.query("DROP EXTENSION pg_oncpu; CREATE EXTENSION pg_oncpu VERSION '1.0';"
+                  " CREATE VIEW mine AS SELECT waits FROM pg_oncpu_stats")
+    old = list(stats(session))
+    assert old == ["provider", "policy", "problem", "sites", "mapped_sites", *COUNTERS]
+    session.query("ALTER EXTENSION pg_oncpu UPDATE")
+    assert list(stats(session)) == [*old, "lwlock_problem", "lwlock_sites", "hints_paused",
+                                    "tranches"]
+    assert session.value("SELECT count(*) FROM mine") == "1"
 
 
 def test_hook_outlasts_a_crash(build, start_hinted):
@@ -96,11 +120,13 @@ def test_view_is_for_monitoring_roles(server):
     server.observer.query("SET ROLE watcher")
     assert server.stats()["policy"] == "hint"
     server.observer.query("SET ROLE guest")
-    with pytest.raises(SqlError, match="permission denied"):
-        server.observer.query("SELECT pg_oncpu_stats()")
+    for function in ("stats", "lwlocks", "tranches"):
+        with pytest.raises(SqlError, match="permission denied"):
+            server.observer.query(f"SELECT pg_oncpu_{function}()")
 
 
 def test_library_exports_only_what_the_server_looks_up(build):
     exported = run(["nm", "-Dj", "--defined-only", build_pg_oncpu(build)]).stdout.split()
-    assert set(exported) == {"Pg_magic_func", "_PG_init", "pg_oncpu_stats",
-                             "pg_finfo_pg_oncpu_stats"}
+    assert set(exported) == {"Pg_magic_func", "_PG_init", *(
+        f"{prefix}pg_oncpu_{name}" for prefix in ("", "pg_finfo_")
+        for name in ("stats", "lwlocks", "tranches"))}

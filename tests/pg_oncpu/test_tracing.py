@@ -9,7 +9,8 @@ import pytest
 from tests.binary.tools import delay_functions
 from tests.harness import wait_until
 from tests.trace.stage import SLEEP_SOON, task_state
-from tests.trace.tracer import Trace, row_for
+from tests.trace.tracer import Trace, row_for, rows_named, total
+from tests.who.support import callers
 
 from .text import changed_bytes, changed_calls, displacements
 
@@ -96,3 +97,23 @@ def test_locks_without_a_holder_are_still_seen(server, kind, policy):
     assert row["waits"] == 1
     assert 0 < row["sleeps"] <= seen.switches
     assert row["spins"] > moved["spins"] + moved["yields"]
+
+
+def test_calls_of_lwlock_acquire_are_all_counted(server):
+    """Unprobed, the hook would have taken the lock with LWLockConditionalAcquire."""
+    lock = server.lock("lwlock")
+    with Trace(server, "--hot", "exact") as trace:
+        server.waiter.query(f"SELECT acquire({lock}, 300)")
+    assert total(rows_named(trace.report, "known_waits"), "acquires") == 300
+
+
+@pytest.mark.slow
+def test_waiter_keeps_its_caller(each_major, start_hinted):
+    server = start_hinted(each_major)
+    server.await_provider("bpf")
+    lock = server.lock("lwlock")
+    with Trace(server, "--hot", "off", "--by", "caller") as trace, server.contenders() as moved:
+        server.contend(lock)
+    [row] = [row for row in rows_named(trace.report, "known_waits") if row["waits"]]
+    assert moved["off_cpu"] + moved["timeouts"] == row["waits"] == 1
+    assert callers(row)[0] in ("wait_for", "wait_sleeping")

@@ -7,6 +7,7 @@ In these builds, the address of code is also its offset in the file.
 import functools
 import re
 from pathlib import Path
+from typing import Container
 
 from tests.binary.tools import delay_functions
 from tests.harness import Build, Cluster, run
@@ -19,13 +20,27 @@ def symbol(build: Build, name: str) -> range:
     return range(int(start, 16), int(start, 16) + int(size, 16))
 
 
-@functools.cache
-def displacements(build: Build) -> list[int]:
-    """Where each call of perform_spin_delay, or of its part, has its last four bytes."""
-    targets = delay_functions(Path(build.config["BINDIR"]) / "postgres")
+def _leading_to(build: Build, opcodes: bytes, targets: Container[int]) -> list[int]:
     code = build.postgres.read_bytes()
-    return [at for at in (call.end() for call in re.finditer(b"\xe8", code))
+    return [at for at in (call.end() for call in re.finditer(b"[%s]" % opcodes, code))
             if at + 4 + int.from_bytes(code[at:at + 4], "little", signed=True) in targets]
+
+
+@functools.cache
+def spin_displacements(build: Build) -> list[int]:
+    """Where each call of perform_spin_delay, or of its part, has its last four bytes."""
+    return _leading_to(build, b"\xe8", delay_functions(Path(build.config["BINDIR"]) / "postgres"))
+
+
+@functools.cache
+def lwlock_displacements(build: Build) -> list[int]:
+    """The same for the calls of the functions that take an LWLock, and the jumps to them."""
+    names = ["LWLockAcquire", "LWLockAcquireOrWait"] + ["LockBufferInternal"] * (build.major >= 19)
+    return _leading_to(build, b"\xe8\xe9", {symbol(build, name).start for name in names})
+
+
+def displacements(build: Build) -> list[int]:
+    return sorted(spin_displacements(build) + lwlock_displacements(build))
 
 
 def mappings(pid: int) -> list[list[str]]:
@@ -50,11 +65,11 @@ def changed_bytes(cluster: Cluster, pid: int) -> dict[int, int]:
 
 def changed_calls(cluster: Cluster, pid: int) -> list[int]:
     """The displacements that differ from the file. Nothing else may, and no code is writable."""
-    changed = {at: [call for call in displacements(cluster.build) if call <= at < call + 4]
-               for at in changed_bytes(cluster, pid)}
-    assert all(changed.values()), changed
+    calls = {call + byte: call for call in displacements(cluster.build) for byte in range(4)}
+    changed = changed_bytes(cluster, pid).keys()
+    assert changed <= calls.keys(), changed - calls.keys()
     assert not [mapping for mapping in mappings(pid) if "wx" in mapping[1]]
-    return sorted({call for [call] in changed.values()})
+    return sorted({calls[at] for at in changed})
 
 
 def stopped_in(pid: int) -> Path:

@@ -16,7 +16,7 @@ vpath %.c $(HERE)/arch/$(ISA)
 MODULE_big = pg_oncpu
 OBJS = $(notdir $(patsubst %.c,%.o,$(wildcard $(HERE)/*.c $(HERE)/arch/$(ISA)/*.c)))
 EXTENSION = pg_oncpu
-DATA = pg_oncpu--1.0.sql
+DATA = pg_oncpu--1.0.sql pg_oncpu--1.0--1.1.sql
 EXTRA_CLEAN = include
 PG_CPPFLAGS = -I$(TOP) -I$(TOP)/user -isystem $(includedir_server) -idirafter include
 SHLIB_LINK = $(ARCHIVES) -Wl,--as-needed $(BINARY_LIBS) -Wl,--version-script=$(HERE)/exports.map
@@ -35,6 +35,9 @@ override CFLAGS := $(filter-out -W%,$(CFLAGS)) -Wall -Wextra -Werror
 
 # Link-time optimisation cannot see that the hook, which is in assembly, calls our functions.
 override CFLAGS += -fno-lto
+
+# The LWLock hooks must end in a jump, so that a waiter's stack shows its real caller.
+override CFLAGS += -O2 -fno-plt
 
 $(OBJS): $(shell find $(addprefix $(TOP)/user/,pg_oncpu binary oncpu/lib base) -name '*.h' \
 	! -name xlocale.h) include/xlocale.h

@@ -17,7 +17,7 @@
 /* Stubs go below the code, because the heap grows from just above it. */
 #define SEARCH_STEP (1UL << 20)
 
-static uint8_t *map_below(uintptr_t code, size_t size)
+uint8_t *patch_map_stubs(uintptr_t code, size_t size, struct error *error)
 {
 	uintptr_t top = code & ~(SEARCH_STEP - 1);
 
@@ -28,24 +28,30 @@ static uint8_t *map_below(uintptr_t code, size_t size)
 		if (pages != MAP_FAILED)
 			return pages;
 	}
+	error_set(error, "cannot map a page near the server's code: %s", strerror(errno));
 	return NULL;
+}
+
+int patch_protect(uintptr_t start, uintptr_t end, int protection)
+{
+	uintptr_t page = start & ~((uintptr_t)getpagesize() - 1);
+
+	return mprotect((void *)page, end - page, protection);
 }
 
 /* Stops at the first refusal, and returns how many sites came before it. */
 static size_t sites_protect(const struct patch_site *sites, size_t count, int protection)
 {
-	uintptr_t page_mask = ~((uintptr_t)getpagesize() - 1);
-
 	for (size_t i = 0; i < count; i++) {
-		uintptr_t page = (uintptr_t)call_patched_bytes(sites[i].return_address) & page_mask;
+		uintptr_t end = sites[i].return_address;
 
-		if (mprotect((void *)page, sites[i].return_address - page, protection))
+		if (patch_protect((uintptr_t)call_patched_bytes(end), end, protection))
 			return i;
 	}
 	return count;
 }
 
-static int forbidden(struct error *error)
+int patch_forbidden(struct error *error)
 {
 	return error_set(error,
 			 "the system forbids changing the server's code (mprotect: %s); "
@@ -64,7 +70,7 @@ static int sites_retarget(const struct patch_site *sites, size_t count, uint8_t 
 			return error_set(error, "no stub can serve the call that returns to %#lx",
 					 sites[i].return_address);
 	if (mprotect(stubs, count * call_stub_size, PROT_READ | PROT_EXEC))
-		return forbidden(error);
+		return patch_forbidden(error);
 
 	/*
 	 * The pages stay executable while they are writable. A system that enforces W^X would let
@@ -72,7 +78,7 @@ static int sites_retarget(const struct patch_site *sites, size_t count, uint8_t 
 	 */
 	writable = sites_protect(sites, count, PROT_READ | PROT_WRITE | PROT_EXEC);
 	if (writable < count) {
-		forbidden(error);
+		patch_forbidden(error);
 		sites_protect(sites, writable, PROT_READ | PROT_EXEC);
 		return -1;
 	}
@@ -82,22 +88,26 @@ static int sites_retarget(const struct patch_site *sites, size_t count, uint8_t 
 	return 0;
 }
 
+int patch_check(uintptr_t return_address, uintptr_t callee, struct error *error)
+{
+	if (call_target(return_address) == callee)
+		return 0;
+	return error_set(error,
+			 "the call that returns to %#lx differs from the file; "
+			 "another library may have changed it",
+			 return_address);
+}
+
 int patch_apply(const struct patch_site *sites, size_t count, struct error *error)
 {
 	uint8_t *stubs;
 
-	for (size_t i = 0; i < count; i++) {
-		if (call_target(sites[i].return_address) != sites[i].callee)
-			return error_set(error,
-					 "the call that returns to %#lx differs from the file; "
-					 "another library may have changed it",
-					 sites[i].return_address);
-	}
-
-	stubs = map_below(sites[0].callee, count * call_stub_size);
+	for (size_t i = 0; i < count; i++)
+		if (patch_check(sites[i].return_address, sites[i].callee, error))
+			return -1;
+	stubs = patch_map_stubs(sites[0].callee, count * call_stub_size, error);
 	if (!stubs)
-		return error_set(error, "cannot map a page near the server's code: %s",
-				 strerror(errno));
+		return -1;
 	if (sites_retarget(sites, count, stubs, error)) {
 		munmap(stubs, count * call_stub_size);
 		return -1;

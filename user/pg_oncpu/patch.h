@@ -21,4 +21,16 @@ struct patch_site {
  */
 int patch_apply(const struct patch_site *sites, size_t count, struct error *error);
 
+/* The steps that redirect.c takes too. */
+
+/* Fails unless the direct call that returns to an address still leads to `callee`. */
+int patch_check(uintptr_t return_address, uintptr_t callee, struct error *error);
+
+/* Writable pages that a direct call at `code` can reach, or NULL. */
+uint8_t *patch_map_stubs(uintptr_t code, size_t size, struct error *error);
+
+/* mprotect() for the pages around a range, and the error for its refusal. */
+int patch_protect(uintptr_t start, uintptr_t end, int protection);
+int patch_forbidden(struct error *error);
+
 #endif

@@ -1,22 +1,20 @@
 // SPDX-License-Identifier: MIT
-/* The extension's start-up, settings and view. */
+/* The extension's start-up and settings. */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "fmgr.h"
-#include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/shmem.h"
-#include "utils/builtins.h"
 #include "utils/guc.h"
 
+#include "pg_oncpu/lwlock.h"
 #include "pg_oncpu/provider.h"
 #include "pg_oncpu/shared.h"
+#include "pg_oncpu/views.h"
 #include "pg_oncpu/wait.h"
 
 PG_MODULE_MAGIC;
-PG_FUNCTION_INFO_V1(pg_oncpu_stats);
 PGDLLEXPORT void _PG_init(void);
 
 /* As many turns as PostgreSQL allows itself at most: some tens of microseconds. */
@@ -27,33 +25,26 @@ PGDLLEXPORT void _PG_init(void);
 #define DEFAULT_MAX_LINGER_US 1000
 #define MAX_MAX_LINGER_US 1000000
 
-enum column {
-	COLUMN_PROVIDER,
-	COLUMN_POLICY,
-	COLUMN_PROBLEM,
-	COLUMN_SITES,
-	COLUMN_MAPPED_SITES,
-	COLUMN_COUNTERS,
-	COLUMNS = COLUMN_COUNTERS + COUNTERS,
-};
+/* About what a sleep and its wake-up cost, twice over. More gained nothing in the benchmark. */
+#define DEFAULT_MAX_LWLOCK_SPIN_US 20
+#define MAX_MAX_LWLOCK_SPIN_US 1000000
 
-static const struct config_enum_entry policies[] = {
+const struct config_enum_entry policies[] = {
 	[POLICY_STOCK] = { "stock", POLICY_STOCK, false },
 	[POLICY_YIELD] = { "yield", POLICY_YIELD, false },
 	[POLICY_HINT] = { "hint", POLICY_HINT, false },
+	[POLICY_BLIND] = { "blind", POLICY_BLIND, false },
 	{ NULL, 0, false },
 };
 
+struct installation installed;
 struct shared *shared;
+struct tranche_stats *tranche_stats;
 
-static int policy = POLICY_HINT;
+int own_policy = POLICY_HINT;
 static int max_spins = DEFAULT_MAX_SPINS;
 static int max_linger_us = DEFAULT_MAX_LINGER_US;
-
-/* Settled in the postmaster, once: they outlast a restart after a crash, as the hook does. */
-static struct scan *scan;
-static bool hooked;
-static struct error problem;
+static int max_lwlock_spin_us = DEFAULT_MAX_LWLOCK_SPIN_US;
 
 static shmem_startup_hook_type next_shmem_startup;
 
@@ -75,10 +66,17 @@ static void max_linger_assign(int value, void *extra pg_attribute_unused())
 		shared->max_linger_us = value;
 }
 
+static void max_lwlock_spin_assign(int value, void *extra pg_attribute_unused())
+{
+	if (shared && !IsUnderPostmaster)
+		shared->max_lwlock_spin_us = value;
+}
+
 static void settings_define(void)
 {
-	DefineCustomEnumVariable("pg_oncpu.policy", "How to wait for a spinlock.", NULL, &policy,
-				 POLICY_HINT, policies, PGC_SIGHUP, 0, NULL, policy_assign, NULL);
+	DefineCustomEnumVariable("pg_oncpu.policy", "How to wait for a spinlock or an LWLock.",
+				 NULL, &own_policy, POLICY_HINT, policies, PGC_SIGHUP, 0, NULL,
+				 policy_assign, NULL);
 	DefineCustomIntVariable("pg_oncpu.max_spins",
 				"How many turns to spin for a holder that seems to be running.",
 				NULL, &max_spins, DEFAULT_MAX_SPINS, 1, MAX_MAX_SPINS, PGC_SIGHUP,
@@ -87,6 +85,11 @@ static void settings_define(void)
 				"How long to spin for a holder that is queued on another CPU.",
 				NULL, &max_linger_us, DEFAULT_MAX_LINGER_US, 0, MAX_MAX_LINGER_US,
 				PGC_SIGHUP, 0, NULL, max_linger_assign, NULL);
+	DefineCustomIntVariable("pg_oncpu.max_lwlock_spin_us",
+				"How long to spin for an LWLock before queueing for it.", NULL,
+				&max_lwlock_spin_us, DEFAULT_MAX_LWLOCK_SPIN_US, 0,
+				MAX_MAX_LWLOCK_SPIN_US, PGC_SIGHUP, 0, NULL, max_lwlock_spin_assign,
+				NULL);
 #if PG_VERSION_NUM >= 150000
 	MarkGUCPrefixReserved("pg_oncpu");
 #else
@@ -99,47 +102,72 @@ static void shared_init(void)
 	bool found;
 
 	shared = ShmemInitStruct("pg_oncpu", sizeof(*shared), &found);
+	memset(shared, 0, sizeof(*shared));
 	for (int shard = 0; shard < SHARDS; shard++)
 		for (int counter = 0; counter < COUNTERS; counter++)
 			pg_atomic_init_u64(&shared->shards[shard].counters[counter], 0);
-	pg_atomic_init_u32(&shared->provider_seen, 0);
-	shared->policy = policy;
+	pg_atomic_init_u32(&shared->last_result, 0);
+	pg_atomic_init_u32(&shared->full_minute, 0);
+	pg_atomic_init_u32(&shared->demand.statements, 0);
+	pg_atomic_init_u32(&shared->demand.uses, 0);
+	shared->policy = own_policy;
 	shared->max_spins = max_spins;
 	shared->max_linger_us = max_linger_us;
+	shared->max_lwlock_spin_us = max_lwlock_spin_us;
 }
 
-static int calls_retarget(void)
+static void tranche_stats_init(void)
+{
+	bool found;
+
+	tranche_stats = ShmemInitStruct(TRANCHE_STATS_NAME, sizeof(*tranche_stats), &found);
+	memset(tranche_stats, 0, sizeof(*tranche_stats));
+	tranche_stats->version = TRANCHE_STATS_VERSION;
+	tranche_stats->magic = TRANCHE_STATS_MAGIC;
+}
+
+static int spinlock_hooks_install(struct scan *scan, struct error *error)
 {
 	server_spins_per_delay = (const int *)scan->spins_per_delay;
 	for (size_t i = 0; i < scan->call_count; i++)
 		scan->calls[i].hook =
 			(uintptr_t)(scan->counts_inline[i] ? wait_hook_counted : wait_hook);
-	return patch_apply(scan->calls, scan->call_count, &problem);
+	return patch_apply(scan->calls, scan->call_count, error);
 }
 
-static void hook_install(void)
+static void hooks_install(void)
 {
-	scan = scan_server(&problem);
-	hooked = scan && !provider_init(scan, &problem) && !calls_retarget();
-	if (hooked)
-		provider_start();
-	else
-		ereport(WARNING, errmsg("pg_oncpu is off: %s", problem.text),
-			errdetail("The server is unchanged, and spinlocks wait as they do without "
+	struct error *problem = &installed.problem;
+	struct scan *scan = installed.scan = scan_server(problem);
+
+	if (!scan || provider_init(scan, problem) || spinlock_hooks_install(scan, problem)) {
+		ereport(WARNING, errmsg("pg_oncpu is off: %s", problem->text),
+			errdetail("The server is unchanged, and waits for locks as it does without "
 				  "pg_oncpu."));
+		return;
+	}
+	installed.spinlocks = true;
+	installed.lwlocks = !lwlock_hooks_install(scan, problem);
+	if (!installed.lwlocks)
+		ereport(WARNING, errmsg("pg_oncpu is off for LWLocks: %s", problem->text),
+			errdetail("It still shortens waits for spinlocks."));
+	provider_start();
 }
 
 /* By now every preloaded library is in memory, and no other process has been forked. */
 static void shmem_startup(void)
 {
-	bool first = !shared;
+	static bool tried;
 
 	if (next_shmem_startup)
 		next_shmem_startup();
 	shared_init();
-	if (first)
-		hook_install();
-	if (hooked)
+	if (!tried)
+		hooks_install();
+	tried = true;
+	if (installed.lwlocks)
+		tranche_stats_init();
+	if (installed.spinlocks)
 		provider_check();
 }
 
@@ -150,7 +178,7 @@ static void shmem_request(void)
 {
 	if (next_shmem_request)
 		next_shmem_request();
-	RequestAddinShmemSpace(sizeof(struct shared));
+	RequestAddinShmemSpace(sizeof(struct shared) + sizeof(struct tranche_stats));
 }
 #endif
 
@@ -163,45 +191,8 @@ void _PG_init(void)
 	next_shmem_request = shmem_request_hook;
 	shmem_request_hook = shmem_request;
 #else
-	RequestAddinShmemSpace(sizeof(struct shared));
+	RequestAddinShmemSpace(sizeof(struct shared) + sizeof(struct tranche_stats));
 #endif
 	next_shmem_startup = shmem_startup_hook;
 	shmem_startup_hook = shmem_startup;
-}
-
-static int64 counter_sum(enum counter counter)
-{
-	int64 sum = 0;
-
-	for (int shard = 0; shard < SHARDS; shard++)
-		sum += pg_atomic_read_u64(&shared->shards[shard].counters[counter]);
-	return sum;
-}
-
-Datum pg_oncpu_stats(PG_FUNCTION_ARGS)
-{
-	Datum values[COLUMNS];
-	bool nulls[COLUMNS] = {
-		[COLUMN_PROBLEM] = hooked, [COLUMN_SITES] = !scan, [COLUMN_MAPPED_SITES] = !scan
-	};
-	TupleDesc row;
-
-	if (!shared)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("pg_oncpu was not preloaded"),
-			errhint("Add it to shared_preload_libraries and restart the server."));
-	if (get_call_result_type(fcinfo, NULL, &row) != TYPEFUNC_COMPOSITE || row->natts != COLUMNS)
-		elog(ERROR,
-		     "pg_oncpu_stats does not match the library; create the extension again");
-
-	values[COLUMN_PROVIDER] = CStringGetTextDatum(hooked ? provider_name() : "none");
-	values[COLUMN_POLICY] = CStringGetTextDatum(policies[shared->policy].name);
-	values[COLUMN_PROBLEM] = CStringGetTextDatum(problem.text);
-	values[COLUMN_SITES] = Int32GetDatum(scan ? scan->site_count : 0);
-	values[COLUMN_MAPPED_SITES] = Int32GetDatum(scan ? scan->mapped_count : 0);
-	for (int counter = 0; counter < COUNTERS; counter++) {
-		values[COLUMN_COUNTERS + counter] = Int64GetDatum(counter_sum(counter));
-		nulls[COLUMN_COUNTERS + counter] = !hooked;
-	}
-	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(row), values, nulls));
 }

@@ -3,24 +3,35 @@
  * Keeps each of the server's processes in the table of whichever provider is running.
  *
  * Only members are published as holders, and a holder may never have waited for anything. So a
- * process joins when it is forked, and checks its membership before each statement and each wait.
- * The postmaster takes no contended locks and never joins.
+ * process joins when it is forked, and checks its membership before each statement, and now and
+ * then before it takes an LWLock. Joining makes system calls, so it never happens in a wait or with
+ * a lock held. The postmaster takes no contended locks and never joins.
  */
 #include "postgres.h"
 
 #include <pthread.h>
 #include <unistd.h>
 
+#include "datatype/timestamp.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
+#include "storage/lwlock.h"
 #include "tcop/utility.h"
 
+#include "pg_oncpu/demand.h"
 #include "pg_oncpu/provider.h"
 #include "pg_oncpu/shared.h"
 
-/* How long the view waits for `oncpu serve`. */
+/* How long the view, and the postmaster as it starts, wait for `oncpu serve`. */
 #define ANSWER_TIMEOUT_MS 200
+
+/* MAX_SIMUL_LWLOCKS, which is private to lwlock.c, and an element of its held_lwlocks. */
+#define HELD_LWLOCKS 200
+struct held_lwlock {
+	LWLock *lock;
+	LWLockMode mode;
+};
 
 static const struct scan *server;
 static struct oncpu_token token;
@@ -33,9 +44,14 @@ static ProcessUtility_hook_type next_process_utility;
 
 static struct oncpu *table_open(void)
 {
+	const struct oncpu_hold_list held = { .count = server->num_held_lwlocks,
+					      .entries = server->held_lwlocks,
+					      .capacity = HELD_LWLOCKS,
+					      .stride = sizeof(struct held_lwlock) };
 	struct oncpu *opened = oncpu_open(&token);
 
-	if (opened && oncpu_add_ranges(opened, server->ranges, server->range_count) < 0) {
+	if (opened && (oncpu_add_ranges(opened, server->ranges, server->range_count) < 0 ||
+		       (held.count && oncpu_set_hold_list(opened, &held) < 0))) {
 		oncpu_close(opened);
 		return NULL;
 	}
@@ -62,40 +78,69 @@ static int table_join(int timeout_ms)
 
 const struct oncpu *provider_table(void)
 {
-	return MyProcPid == PostmasterPid || table_join(0) < 0 ? NULL : table;
+	return oncpu_joined(table) ? table : NULL;
 }
 
-static void report_absence(int level)
+static void report_absence(int level, int result)
 {
-	ereport(level, errmsg("pg_oncpu has no provider, so spinlocks wait as they do without it"),
-		errhint("Load the oncpu module or start \"oncpu serve\", and let the server's user "
-			"open its device or socket. No restart is needed."),
-		errhidestmt(true));
+	const char *remedy = oncpu_error_remedy(result);
+
+	ereport(level,
+		errmsg("pg_oncpu has no provider%s: %s",
+		       result == -ENOSPC ? " for some processes" : "", oncpu_error_cause(result)),
+		errdetail("Until there is one, they wait for locks as they do without pg_oncpu. "
+			  "No restart is needed."),
+		remedy ? errhint("%s", remedy) : 0, errhidestmt(true));
 }
 
-/* Of the backends that notice a change, the first one logs it. */
+/*
+ * Of the backends that notice a change, the first one logs it. A full table turns some away and
+ * lets others in, all day long, so that is logged once a minute at most.
+ */
 static void report_change(int result)
 {
-	bool present = result == 0;
+	pg_atomic_uint32 *logged = result == -ENOSPC ? &shared->full_minute : &shared->last_result;
+	uint32 news;
 
 	if (result == -EINPROGRESS || result == last_result)
 		return;
 	last_result = result;
-	if (result == -ENOSPC || pg_atomic_read_u32(&shared->provider_seen) == present ||
-	    pg_atomic_exchange_u32(&shared->provider_seen, present) == present)
+	news = result == -ENOSPC ? (uint32)(time(NULL) / SECS_PER_MINUTE) : (uint32)result;
+	if (pg_atomic_exchange_u32(logged, news) == news)
 		return;
-	if (present)
+	if (result)
+		report_absence(LOG_SERVER_ONLY, result);
+	else
 		ereport(LOG_SERVER_ONLY, errmsg("pg_oncpu has found a provider"),
 			errhidestmt(true));
-	else
-		report_absence(LOG_SERVER_ONLY);
+}
+
+/* The result of joining, or -EINPROGRESS if that is not wanted. */
+static int table_tend(int timeout_ms)
+{
+	bool wanted = shared->policy == POLICY_HINT;
+	int result = wanted ? table_join(timeout_ms) : -EINPROGRESS;
+
+	/* Under other policies too, since the checkpointer and its like never leave. */
+	oncpu_pause(table, !wanted || demand_is_low());
+	return result;
+}
+
+bool provider_tend(void)
+{
+	if (InterruptHoldoffCount || CritSectionCount)
+		return false;
+	if (IsUnderPostmaster)
+		table_tend(0);
+	return true;
 }
 
 static void membership_update(int timeout_ms)
 {
 	if (shared->policy == POLICY_HINT)
-		report_change(table_join(timeout_ms));
-	else if (contacted)
+		demand_note_statement();
+	report_change(table_tend(timeout_ms));
+	if (contacted && shared->policy != POLICY_HINT && own_policy != POLICY_HINT)
 		table_leave();
 }
 
@@ -156,7 +201,7 @@ int provider_init(const struct scan *scan, struct error *error)
 void provider_start(void)
 {
 	ReserveExternalFD();
-	/* Should this fail, processes join at their first statement or wait. */
+	/* Should this fail, processes join at their first statement or LWLock. */
 	pthread_atfork(NULL, NULL, after_fork);
 
 	next_executor_start = ExecutorStart_hook;
@@ -167,9 +212,9 @@ void provider_start(void)
 
 void provider_check(void)
 {
-	bool absent = shared->policy == POLICY_HINT && oncpu_pid_state(getpid()) < 0;
+	int result = shared->policy == POLICY_HINT ? oncpu_ping(ANSWER_TIMEOUT_MS) : 0;
 
-	pg_atomic_write_u32(&shared->provider_seen, !absent);
-	if (absent)
-		report_absence(WARNING);
+	pg_atomic_write_u32(&shared->last_result, result);
+	if (result)
+		report_absence(WARNING, result);
 }

@@ -13,7 +13,13 @@ void provider_start(void);
 /* In the postmaster, whenever shared memory is new: warns if hints are wanted and not to be had. */
 void provider_check(void);
 
-/* The table, or NULL while there is no provider. It never blocks, allocates or logs. */
+/*
+ * Joins a provider that is new, without blocking or logging. False, with nothing done, while the
+ * process holds an LWLock or is in a critical section.
+ */
+bool provider_tend(void);
+
+/* The table, or NULL unless the process is in it. It makes no system call. */
 const struct oncpu *provider_table(void);
 
 /* "module", "bpf" or "none", for this backend. It may wait briefly for an answer. */

@@ -18,6 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "binary/direct_calls.h"
 #include "binary/sections.h"
 #include "binary/statics.h"
 
@@ -37,6 +38,47 @@ struct findings {
 			   unnamed. */
 };
 
+static const char *const taker_names[TAKERS] = {
+	[TAKER_ACQUIRE] = "LWLockAcquire",
+	[TAKER_ACQUIRE_OR_WAIT] = "LWLockAcquireOrWait",
+	[TAKER_LOCK_BUFFER] = "LockBufferInternal",
+};
+
+static void add_taker_calls(struct scan *scan, const struct image *image, uintptr_t bias)
+{
+	for (int taker = 0; taker < TAKERS; taker++) {
+		struct redirect *redirect = &scan->takers[taker];
+		struct symbol function;
+
+		if (!image_export(image, taker_names[taker], &function))
+			continue;
+		redirect->function = function.address + bias;
+		redirect->call_count = direct_calls_find(image, function.address, redirect->calls,
+							 REDIRECT_MAX_CALLS);
+		for (size_t i = 0; i < redirect->call_count; i++)
+			redirect->calls[i] += bias;
+	}
+}
+
+static void add_taker_slots(struct scan *scan, const struct image *image, uintptr_t bias)
+{
+	Dl_info own;
+
+	/* The hooks reach the functions through this library's own slots. */
+	if (!dladdr(taker_names, &own) || (uintptr_t)own.dli_fbase == bias + image_base(image))
+		return;
+	for (int taker = 0; taker < TAKERS; taker++) {
+		struct redirect *redirect = &scan->takers[taker];
+		uint64_t slot = 0;
+
+		while (redirect->slot_count < REDIRECT_MAX_SLOTS &&
+		       (slot = image_import_slot(image, taker_names[taker], slot)))
+			redirect->slots[redirect->slot_count++] = (struct redirect_slot){
+				.address = slot + bias, .read_only = image_is_constant(image, slot)
+			};
+	}
+}
+
 static int add_calls(struct scan *scan, const struct image *image, uintptr_t bias,
 		     struct error *error)
 {
@@ -49,6 +91,12 @@ static int add_calls(struct scan *scan, const struct image *image, uintptr_t bia
 		return error_set(error, "unknown server binary: %s", plan.spin_problem);
 	statics_find(image, &statics);
 	scan->spins_per_delay = statics.spins_per_delay + bias;
+	if (statics.held_lwlocks) {
+		scan->held_lwlocks = statics.held_lwlocks + bias;
+		scan->num_held_lwlocks = statics.num_held_lwlocks + bias;
+	}
+	if (plan.acquire.entry.address)
+		scan->acquire_probe = plan.acquire.entry.address + bias;
 
 	for (size_t i = 0; i < plan.spin.caller_count; i++) {
 		const struct spin_caller *caller = &plan.spin.callers[i];
@@ -120,6 +168,7 @@ static int add_file(struct scan *scan, const char *path, uintptr_t bias, bool is
 		return error_set(error, "cannot read %s: %s", path, strerror(errno));
 	image = image_open(fd, path, error);
 	if (image) {
+		(is_server ? add_taker_calls : add_taker_slots)(scan, image, bias);
 		if (!is_server || !add_calls(scan, image, bias, error))
 			result = add_ranges(scan, image, bias, error);
 		image_close(image);

@@ -5,10 +5,13 @@
 
 #include "port/atomics.h"
 
+#include "pg_oncpu/tranche_stats.h"
+
 enum policy {
 	POLICY_STOCK,
 	POLICY_YIELD,
 	POLICY_HINT,
+	POLICY_BLIND,
 };
 
 /* In the order of the view's columns. */
@@ -31,21 +34,51 @@ union shard {
 	char padding[PG_CACHE_LINE_SIZE];
 };
 
-struct shared {
-	union shard shards[SHARDS];
+/* The lock for which a process last queued, and when. Processes beyond these share slots. */
+#define QUEUED_SLOTS 4096
 
+struct queued {
+	const void *lock;
+	uint64 since_ns;
+};
+
+#define OVERDUE_SLOTS 256
+
+struct demand {
+	pg_atomic_uint32 statements;
+	pg_atomic_uint32 uses; /* not yet spent on reviews */
+	volatile uint64 reviewed_ns;
+};
+
+#define own_cache_line pg_attribute_aligned(PG_CACHE_LINE_SIZE)
+
+struct shared {
 	/*
 	 * The postmaster's settings. A backend rereads its own only between statements, which is
-	 * too late for one that is waiting.
+	 * too late for one that is waiting. The benchmark writes to these four directly.
 	 */
 	volatile int policy;
 	volatile int max_spins;
 	volatile int max_linger_us;
+	volatile int max_lwlock_spin_us;
 
-	pg_atomic_uint32 provider_seen; /* what the log last said: 1 if there is a provider */
+	volatile uint64 low_demand_until_ns own_cache_line; /* by CLOCK_MONOTONIC_COARSE */
+	struct demand demand own_cache_line;
+	union shard shards[SHARDS] own_cache_line;
+
+	struct queued queued[QUEUED_SLOTS];	/* by the number of a PGPROC */
+	volatile uint32 overdue[OVERDUE_SLOTS]; /* such a number, by a hash of the lock */
+
+	/* What the log last said: a result of oncpu_join(), and when the table was full. */
+	pg_atomic_uint32 last_result;
+	pg_atomic_uint32 full_minute;
 };
 
 /* NULL unless the library was preloaded. */
 extern struct shared *shared;
+extern struct tranche_stats *tranche_stats;
+
+/* pg_oncpu.policy as this process last read it. */
+extern int own_policy;
 
 #endif

@@ -17,6 +17,7 @@
 #include "utils/wait_event.h"
 #endif
 
+#include "pg_oncpu/demand.h"
 #include "pg_oncpu/provider.h"
 #include "pg_oncpu/shared.h"
 #include "pg_oncpu/stuck.h"
@@ -109,6 +110,7 @@ static void doze(SpinDelayStatus *status, const struct oncpu_task *holder)
 	current.progress.spins = 0;
 	current.progress.sleeps++;
 	count(holder ? COUNT_AWAITS : COUNT_BACK_OFFS);
+	demand_note_spinlock_sleep();
 
 #if PG_VERSION_NUM >= 160000
 	pgstat_report_wait_start(WAIT_EVENT_SPIN_DELAY);

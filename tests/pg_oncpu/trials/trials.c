@@ -11,17 +11,23 @@
 #include <sys/syscall.h>
 
 #include "fmgr.h"
+#include "lib/stringinfo.h"
+#include "storage/lwlock.h"
 #include "storage/spin.h"
+#include "utils/builtins.h"
 
 #define PAGE_BYTES 4096
 #define SECTION_TURNS 200 /* so that holders are often preempted */
 #define FRAME_WORDS 32	  /* s_lock's frame is far smaller */
+
+#define PAIR_LOCK AutoFileLock /* which only ALTER SYSTEM takes */
 
 PG_MODULE_MAGIC;
 
 static struct {
 	slock_t lock;
 	volatile int64 value;
+	volatile int64 pair[2]; /* equal, for whoever holds PAIR_LOCK */
 } * counter;
 
 /* count_up(times) gives the counter's value. Without the lock, it would lose updates. */
@@ -39,6 +45,55 @@ Datum count_up(PG_FUNCTION_ARGS)
 		SpinLockRelease(&counter->lock);
 	}
 	PG_RETURN_INT64(counter->value);
+}
+
+static void linger(void)
+{
+	for (volatile int turn = 0; turn < SECTION_TURNS; turn++)
+		;
+}
+
+/* write_pair(times) adds that much to the pair, and read_pair(times) checks it. Both give it. */
+PG_FUNCTION_INFO_V1(write_pair);
+Datum write_pair(PG_FUNCTION_ARGS)
+{
+	for (int i = PG_GETARG_INT32(0); i > 0; i--) {
+		LWLockAcquire(PAIR_LOCK, LW_EXCLUSIVE);
+		counter->pair[0] = counter->pair[1] + 1;
+		linger();
+		counter->pair[1] = counter->pair[0];
+		LWLockRelease(PAIR_LOCK);
+	}
+	PG_RETURN_INT64(counter->pair[1]);
+}
+
+PG_FUNCTION_INFO_V1(read_pair);
+Datum read_pair(PG_FUNCTION_ARGS)
+{
+	int64 first = 0;
+
+	for (int i = PG_GETARG_INT32(0); i > 0; i--) {
+		LWLockAcquire(PAIR_LOCK, LW_SHARED);
+		first = counter->pair[0];
+		linger();
+		if (counter->pair[1] != first)
+			elog(ERROR, "a sharer and an exclusive holder had the lock at once");
+		LWLockRelease(PAIR_LOCK);
+		linger();
+	}
+	PG_RETURN_INT64(first);
+}
+
+/* lock_addresses() lists the counter's spinlock and the server's fixed LWLocks. */
+PG_FUNCTION_INFO_V1(lock_addresses);
+Datum lock_addresses(PG_FUNCTION_ARGS)
+{
+	StringInfo list = makeStringInfo();
+
+	appendStringInfo(list, "%p", &counter->lock);
+	for (int i = 0; i < NUM_FIXED_LWLOCKS; i++)
+		appendStringInfo(list, " %p", &MainLWLockArray[i].lock);
+	PG_RETURN_TEXT_P(cstring_to_text(list->data));
 }
 
 static const char stuck_file[] = "stuck.c";

@@ -8,6 +8,11 @@
 
 #include "binary/plan.h"
 
+/* It has code_is_probed(): whether a tracer has put a breakpoint on an instruction. */
+#if defined(__x86_64__)
+#include "pg_oncpu/arch/x86_64/breakpoint.h"
+#endif
+
 /* Room for one stub, and how far below the code it may lie. */
 extern const size_t call_stub_size;
 extern const uintptr_t call_reach;
@@ -25,5 +30,8 @@ void call_retarget(uintptr_t return_address, const uint8_t *stub);
  */
 bool call_stub_write(uint8_t *stub, uintptr_t return_address, const struct location *lock,
 		     uintptr_t hook);
+
+/* Writes a stub that only jumps to `hook`. */
+void call_jump_write(uint8_t *stub, uintptr_t hook);
 
 #endif

@@ -46,11 +46,17 @@ static uint8_t *emit_rule(uint8_t *at, const struct address_rule *rule)
 	return emit(at, &rule->offset, sizeof(rule->offset));
 }
 
+void call_jump_write(uint8_t *stub, uintptr_t hook)
+{
+	static const uint8_t jump_by_next_word[] = { 0xff, 0x25, 0, 0, 0, 0 };
+
+	emit(emit(stub, jump_by_next_word, sizeof(jump_by_next_word)), &hook, sizeof(hook));
+}
+
 bool call_stub_write(uint8_t *stub, uintptr_t return_address, const struct location *lock,
 		     uintptr_t hook)
 {
 	static const uint8_t clear_rsi[] = { 0x31, 0xf6 };
-	static const uint8_t jump_by_next_word[] = { 0xff, 0x25, 0, 0, 0, 0 };
 	uint8_t *at = stub;
 
 	if (!fits_32_bits((intptr_t)at - (intptr_t)return_address))
@@ -58,7 +64,7 @@ bool call_stub_write(uint8_t *stub, uintptr_t return_address, const struct locat
 	at = lock->known ? emit_rule(at, &lock->rule) : emit(at, clear_rsi, sizeof(clear_rsi));
 	if (!at)
 		return false;
-	emit(emit(at, jump_by_next_word, sizeof(jump_by_next_word)), &hook, sizeof(hook));
+	call_jump_write(at, hook);
 	return true;
 }
 
