@@ -97,16 +97,39 @@ def stopped(pid: int) -> Iterator[None]:
         os.kill(pid, signal.SIGCONT)
 
 
-def _cpu_cgroup(pid: int) -> tuple[Path, dict[str, str], Path]:
-    """Where to make a group, its settings for 1 ms a second, and the group that `pid` is in."""
+def _cpu_cgroup(pid: int, quota_us: int, period_us: int) -> tuple[Path, dict[str, str], Path]:
+    """Where to make a group, its settings for that quota, and the group that `pid` is in."""
     groups = {controller: path for _, controllers, path in
               (line.split(":", 2) for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
               for controller in controllers.split(",")}
     top = Path("/sys/fs/cgroup")
     if "cpu" in groups:
         home = top / f"cpu{groups['cpu']}"
-        return home, {"cpu.cfs_period_us": "1000000", "cpu.cfs_quota_us": "1000"}, home
-    return top, {"cpu.max": "1000 1000000"}, top / f".{groups['']}"
+        return home, {"cpu.cfs_period_us": f"{period_us}", "cpu.cfs_quota_us": f"{quota_us}"}, home
+    return top, {"cpu.max": f"{quota_us} {period_us}"}, top / f".{groups['']}"
+
+
+@contextlib.contextmanager
+def under_quota(pid: int, quota_us: int, period_us: int) -> Iterator[Path]:
+    """With the children that it forks meanwhile. Gives the group's folder."""
+    def move_home() -> None:
+        for member in (group / "cgroup.procs").read_text().split():
+            with contextlib.suppress(ProcessLookupError):
+                (home / "cgroup.procs").write_text(member)
+
+    parent, settings, home = _cpu_cgroup(pid, quota_us, period_us)
+    group = parent / f"pgstall-test-{os.getpid()}"
+    with contextlib.ExitStack() as undo:
+        try:
+            group.mkdir()
+            undo.callback(group.rmdir)
+            for name, value in settings.items():
+                (group / name).write_text(value)
+        except OSError as error:
+            pytest.skip(f"cannot make a cgroup with a CPU quota: {error}")
+        (group / "cgroup.procs").write_text(str(pid))
+        undo.callback(move_home)
+        yield group
 
 
 @contextlib.contextmanager
@@ -119,19 +142,8 @@ def throttled(pid: int) -> Iterator[None]:
     def has_throttled() -> bool:
         return "\nnr_throttled 0\n" not in (group / "cpu.stat").read_text()
 
-    parent, settings, home = _cpu_cgroup(pid)
-    group = parent / f"pgstall-test-{os.getpid()}"
-    with contextlib.ExitStack() as undo:
-        try:
-            group.mkdir()
-            undo.callback(group.rmdir)
-            for name, value in settings.items():
-                (group / name).write_text(value)
-        except OSError as error:
-            pytest.skip(f"cannot make a cgroup with a CPU quota: {error}")
+    with under_quota(pid, QUOTA_NS // 1000, 1_000_000) as group:
         spent = cpu_ns(pid) + QUOTA_NS
-        (group / "cgroup.procs").write_text(str(pid))
-        undo.callback((home / "cgroup.procs").write_text, str(pid))
         # On a busy machine it can also stall for want of a CPU, with its quota unspent.
         wait_until(lambda: cpu_ns(pid) >= spent or has_throttled(), "the quota to be spent")
         wait_until(has_stalled, "the quota to run out")
