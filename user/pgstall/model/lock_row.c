@@ -16,6 +16,13 @@ const struct field held_function_fields[] = {
 };
 #undef OWNER
 
+static struct holder holder_folded(struct holder holder)
+{
+	return (struct holder){ .wait_ns = holder.wait_ns,
+				.state = holder.state,
+				.who.others = !who_is_nobody(&holder.who) };
+}
+
 /* A full row forgets who its smallest holder was, and keeps the state and the time. */
 void lock_add_holding(struct lock_row *row, struct holder added)
 {
@@ -34,8 +41,8 @@ void lock_add_holding(struct lock_row *row, struct holder added)
 		if (holder->pid && (!smallest || holder->wait_ns < smallest->wait_ns))
 			smallest = holder;
 	}
-	if (!added.pid && row->holder_count >= 2 * ROW_HOLDERS && !who_is_nobody(&added.who)) {
-		lock_add_holder(row, 0, added.state, added.wait_ns);
+	if (!added.pid && row->holder_count >= 2 * ROW_HOLDERS && !who_is_anonymous(&added.who)) {
+		lock_add_holding(row, holder_folded(added));
 		return;
 	}
 	if (!added.pid || !smallest || row->holder_count < ROW_HOLDERS) {
@@ -235,7 +242,7 @@ void lock_keep_holders(struct lock_row *row, size_t room)
 		if (i < room)
 			lock_add_holding(row, holders[i]);
 		else
-			lock_add_holder(row, 0, holders[i].state, holders[i].wait_ns);
+			lock_add_holding(row, holder_folded(holders[i]));
 	free(holders);
 }
 

@@ -2,6 +2,7 @@
 /* The table of locks, whose least important rows are folded together to bound its memory. */
 #include "pgstall/model/field_list.h"
 #include "pgstall/model/snapshot.h"
+#include "pgstall/model/who_bounds.h"
 
 /* With more holders than this in all, each row but the first few keeps only its greatest ones. */
 #define SNAPSHOT_HOLDERS 65536
@@ -10,6 +11,10 @@
 
 /* Without exact counts, nearly all rows that have no waits are pages that one sample saw. */
 #define SAMPLED_UNWAITED_ROWS 2048
+
+/* Rare queries fold before locks do, so that no lock is split between its row and its name's. */
+#define TRIMMED_IDENTITIES 128
+#define FINISHED_IDENTITIES 256
 
 #define OWNER struct lock_row
 #define WAITS(member) FIELD(FIELD_COUNT, #member, waits.member)
@@ -58,7 +63,7 @@ static const size_t class_room[ROW_CLASS_COUNT] = {
 static enum row_class row_class(const struct lock_row *row)
 {
 	if (row->key.folded)
-		return who_is_nobody(&row->key.waiter) ? ROW_OF_NAME : ROW_OF_WAITER;
+		return who_is_anonymous(&row->key.waiter) ? ROW_OF_NAME : ROW_OF_WAITER;
 	return lock_was_waited_for(row) ? ROW_WAITED : ROW_UNWAITED;
 }
 
@@ -87,7 +92,7 @@ static void lock_fold(struct snapshot *snapshot, struct lock_row *row)
 
 	lock_key_fold(&key, &row->key);
 	if (which == ROW_OF_WAITER)
-		key.waiter = (struct who){ 0 };
+		key.waiter = (struct who){ .others = true };
 	if (which == ROW_OF_NAME)
 		lock_key_init_others(&key, row->key.kind);
 	sum = snapshot_lock(snapshot, &key);
@@ -115,9 +120,13 @@ static void class_keep(struct snapshot *snapshot, enum row_class which, size_t r
 
 static void locks_trim(struct snapshot *snapshot)
 {
-	size_t holders = 0, rank = 0;
+	size_t holders = 0, rank = 0, waited = 0;
 	struct lock_row *row;
 
+	for_each_row(row, snapshot->locks)
+		waited += lock_was_waited_for(row);
+	if (waited > SNAPSHOT_WAITED_ROWS)
+		snapshot_keep_identities(snapshot, TRIMMED_IDENTITIES);
 	for (enum row_class which = 0; which < ROW_CLASS_COUNT; which++) {
 		size_t count = 0, room = class_room[which];
 
@@ -176,12 +185,13 @@ static void locks_finish(struct snapshot *snapshot)
 	struct lock_row *row;
 	struct lock_key key;
 
+	snapshot_keep_identities(snapshot, FINISHED_IDENTITIES);
 	holds_join_sites(snapshot);
 	/* A lock that was folded and then came back has some of its calls in the folded row. */
 	for_each_row(row, snapshot->locks) {
 		lock_key_fold(&key, &row->key);
 		row->acquires_partial = !row->key.folded && has_folded_calls(snapshot, &key);
-		key.waiter = (struct who){ 0 };
+		key.waiter = (struct who){ .others = true };
 		row->acquires_partial |=
 			row_class(row) != ROW_OF_NAME && has_folded_calls(snapshot, &key);
 	}
