@@ -99,12 +99,12 @@ def _share_command(folder: Path) -> list[object]:
 class Guest:
     """Running once it is made, and gone at the end of a `with`. Skips the test if it cannot be.
 
-    It has two emulated CPUs and no network, so its timings prove nothing. It caches the host's
+    It has emulated CPUs and no network, so its timings prove nothing. It caches the host's
     files: build before booting. /tmp is its own. A hang or a complaint of its kernel raises
     GuestError, and nothing is tried again.
     """
 
-    def __init__(self, series: str, *, preempt: str = "voluntary"):
+    def __init__(self, series: str, *, preempt: str = "voluntary", cpus: int = 2):
         if os.geteuid() != 0:
             pytest.skip("a guest needs root: run `sudo make test`")
         for needed in (_kernel(series), _QEMU, Path(_VIRTIOFSD), Path("/bin/busybox")):
@@ -112,7 +112,7 @@ class Guest:
                 pytest.skip(f"no {needed}: run `sudo make test-guests` on Debian 12")
         self.series = series
         self.module = BUILD / f"kmod/linux-{series}/oncpu.ko"
-        self._preempt = preempt
+        self._preempt, self._cpus = preempt, cpus
         self._jobs = 0
         self._stack = contextlib.ExitStack()
         try:
@@ -134,7 +134,7 @@ class Guest:
             stack.callback(stop, spawn([
                 _QEMU / "bin/qemu-system-x86_64", "-L", _QEMU / "share/qemu",
                 "-L", _QEMU / "share/seabios",
-                "-accel", "tcg,thread=multi", "-smp", 2, "-m", _MEMORY,
+                "-accel", "tcg,thread=multi", "-smp", self._cpus, "-m", _MEMORY,
                 "-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
                 "-object", f"memory-backend-memfd,id=memory,size={_MEMORY},share=on",
                 "-machine", "memory-backend=memory",
