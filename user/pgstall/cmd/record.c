@@ -8,6 +8,7 @@
 #include "pgstall/cmd/session.h"
 #include "pgstall/model/recording/file.h"
 #include "pgstall/model/recording/writer.h"
+#include "pgstall/model/who_bounds.h"
 #include "pgstall/server/monitor.h"
 
 #define MOST_FILES 100000
@@ -23,7 +24,7 @@ struct record_command {
 	struct session_options session;
 	struct writer_options file;
 	struct writer *writer;
-	struct monitor monitor;
+	struct vitals host; /* its CPU times since boot */
 	uint64_t intervals;
 };
 
@@ -105,25 +106,12 @@ static int attach(const struct cluster *cluster, void *context, struct error *er
 {
 	struct record_command *command = context;
 	struct conditions conditions;
-	struct vitals ignored;
 
+	(void)error;
 	cluster_describe(cluster, &conditions);
 	command->file.origin = conditions.origin;
-	command->monitor.server = server_open(cluster, error);
-	if (!command->monitor.server)
-		return -1;
-	monitor_read(&command->monitor, 0, &ignored);
+	host_times_read(&command->host);
 	return 0;
-}
-
-static void detach(void *context)
-{
-	struct monitor *monitor = &((struct record_command *)context)->monitor;
-
-	transactions_close(&monitor->transactions);
-	if (monitor->server)
-		server_close(monitor->server);
-	*monitor = (struct monitor){ 0 };
 }
 
 /* Only now is it certain that there will be something to replace an old file with. */
@@ -143,11 +131,13 @@ static int start(void *context, struct error *error)
 static int append(struct snapshot *snapshot, bool last, void *context, struct error *error)
 {
 	struct record_command *command = context;
-	struct interval interval = { .span = 1, .snapshot = *snapshot };
+	struct interval interval = { .span = 1 };
 
 	(void)last;
+	snapshot_shorten(snapshot);
+	interval.snapshot = *snapshot;
 	/* A sliver of an interval, as the last may be, is no sign of a stall. */
-	monitor_read(&command->monitor, command->session.interval_ns / 2, &interval.vitals);
+	vitals_take(&command->host, snapshot, command->session.interval_ns / 2, &interval.vitals);
 	if (snapshot->hot_windows || snapshot->conditions.hot == HOT_EXACT)
 		interval.probed_cpu_ns = snapshot->activity.cpu_ns;
 	if (!command->intervals++ && !interval.vitals.counted_ns && !snapshot->server_exited)
@@ -176,7 +166,6 @@ int command_record(int argc, char **argv, struct error *error)
 	const struct session_view view = { .context = &command,
 					   .follows = true,
 					   .on_attach = attach,
-					   .on_detach = detach,
 					   .on_start = start,
 					   .on_snapshot = append };
 	int result = options_parse(argc, argv, &syntax, &command, error);

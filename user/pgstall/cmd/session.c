@@ -106,7 +106,7 @@ int session_take(struct session_options *options, int option, const char *value,
 		options->dsn = value;
 		return 0;
 	case OPTION_QUERY_TEXT:
-		options->query_text = true;
+		options->tracer.query_text = true;
 		return 0;
 	case OPTION_SAMPLE_RATE:
 		return sample_rate_parse(value, &options->tracer.sample_hz, error);
@@ -451,16 +451,12 @@ int session_run(const struct session_options *options, const struct session_view
 	struct session session = { .options = options,
 				   .view = view,
 				   .tracer_options = options->tracer,
-				   .login.query_text = options->query_text };
+				   .login.query_text = options->tracer.query_text };
 	struct tracer_options *tracer = &session.tracer_options;
 	int result = -1;
 
 	if (!options->budget_given && budget_default(tracer->hot, &tracer->max_overhead, error))
 		return -1;
-	if (options->query_text && !options->dsn)
-		return error_usage(
-			error,
-			"--query-text needs a login; add --dsn, such as --dsn user=postgres");
 	if (target_find(&options->target, &session.cluster, error))
 		return -1;
 	if (tracer->hot == HOT_EXACT)

@@ -12,7 +12,7 @@ struct session_options {
 	struct target target;
 	struct tracer_options tracer;
 	const char *dsn;
-	bool query_text, budget_given;
+	bool budget_given;
 	uint64_t duration_ns; /* 0: until stopped */
 	uint64_t interval_ns; /* 0: one snapshot, at the end */
 };
@@ -71,7 +71,7 @@ enum session_option {
 	"      --by WHAT           lock (default), class, query, database, user, application,\n" \
 	"                          client, backend (also called pid) or caller\n" \
 	"      --dsn DSN           log in, read-only, to name relations, databases and users\n" \
-	"      --query-text        with --dsn, show the text of queries from pg_stat_statements\n" \
+	"      --query-text        show the text of statements, without their constants\n" \
 	PROBE_HELP
 /* clang-format on */
 

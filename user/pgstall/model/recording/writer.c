@@ -13,6 +13,7 @@
 #include "pgstall/model/recording/codec.h"
 #include "pgstall/model/recording/compression.h"
 #include "pgstall/model/recording/file.h"
+#include "pgstall/model/who_bounds.h"
 
 /* Estimates and perf counts are the only fractions, and neither is good to more digits. */
 #define LINE_STYLE (JSON_COMPACT | JSON_REAL_PRECISION(12))
@@ -201,6 +202,7 @@ static int rollups_write(struct writer *writer, const struct interval *interval,
 		if (sum->span < rollup_spans[i])
 			break;
 		snapshot_finish(&sum->snapshot);
+		snapshot_shorten(&sum->snapshot);
 		if (line_write(writer, interval_encode(sum, writer->index - sum->span)) < 0)
 			return write_failed(writer, error);
 		if (i + 1 < ROLLUP_LEVELS)
