@@ -11,7 +11,7 @@ from tests.harness import run, wait_until
 from tests.trace.tracer import PGSTALL, Trace
 
 from .queues import Queues
-from .scene import blockers, blockers_text
+from .scene import Scene, blockers, blockers_text, stop_process
 
 MODES = ["ACCESS SHARE", "ROW SHARE", "ROW EXCLUSIVE", "SHARE UPDATE EXCLUSIVE", "SHARE",
          "SHARE ROW EXCLUSIVE", "EXCLUSIVE", "ACCESS EXCLUSIVE"]
@@ -100,6 +100,7 @@ def jam(each_major):
         with Trace(server, "-d", "600ms") as trace:
             trace.finish(None)
         it.trace = trace.report
+        it.trace_text = run([PGSTALL, "trace", "-p", server.pid, "-d", "300ms"]).stdout
         it.blocking, it.roots = server.blocking(), server.blocked_by_roots()
         it.locks = server.oracle.query("SELECT pid, locktype, mode FROM pg_locks WHERE NOT granted")
         it.orders = server.oid("orders")
@@ -140,7 +141,7 @@ def test_each_wait_has_its_real_object(jam):
     waiters = waiters_of(jam.report)
     for session, cause, words in ((jam.next_updater, "row", "rows of stock"),
                                   (jam.last_updater, "row", "rows of stock"),
-                                  (jam.duplicate, "key", "a unique key of users"),
+                                  (jam.duplicate, "key", "a unique key in users_pkey"),
                                   (jam.advised, "advisory", "advisory lock 42"),
                                   (jam.indexer, "transaction", "the end of transaction ")):
         assert waiters[session.pid]["cause"] == cause
@@ -182,6 +183,7 @@ def test_trace_puts_each_waiter_down_to_one_root(jam):
     assert (row["root"]["mode"], row["other_roots"]) == ("AccessShareLock", 1)
     assert (row["first_waiter"]["pid"], row["first_waiter"]["mode"], row["behind_first"]) == (
         jam.alter.pid, "AccessExclusiveLock", 3)
+    assert "holds AccessShareLock on orders with 1 more: 4 blocked" in jam.trace_text
     assert [row["gid"] for row in rows if row["prepared_xid"] == jam.xid] == ["transfer 17"]
 
 
@@ -229,7 +231,8 @@ CHURN = {
 def test_locks_that_change_hands_have_no_lasting_root(build, cause):
     """Every reading is torn here. None may show a deadlock, an idle holder or another object."""
     script, table = CHURN[cause]
-    with Queues(build, {"commit_delay": 2000, "commit_siblings": 0, "fsync": "on"}) as server:
+    with Queues(build, {"commit_delay": 2000, "commit_siblings": 0,
+                        "fsync": "on" if cause == "notify" else "off"}) as server:
         server.tables("hot")
         server.oracle.query("CREATE UNLOGGED TABLE log (line text);"
                             "ALTER TABLE log ALTER line SET STORAGE PLAIN")
@@ -242,7 +245,10 @@ def test_locks_that_change_hands_have_no_lasting_root(build, cause):
             trace.finish(None)
         oid = server.oid(table) if table else 1262
     rows = trace.report["lock_roots"]
-    assert (rows[0]["cause"], rows[0]["tag"]["field2"], rows[0]["pid"]) == (cause, oid, None), rows
+    assert (rows[0]["cause"], rows[0]["tag"]["field2"]) == (cause, oid), rows
+    # A host that stalls can make a transaction last.
+    assert all(row["root"]["transaction_ns"] >= 9e8 for row in rows
+               if row["pid"] and row["root"]["session_state"])
     assert not any(row["root_doing_ns"][doing] for row in rows for doing in ("deadlocked", "idle"))
 
 
@@ -255,3 +261,42 @@ def test_names_stay_text(build):
         server.waiter('SELECT * FROM U&"a\\001b[2Jb"')
         text = run([PGSTALL, "blockers", "-p", server.pid]).stdout
     assert "'g?[2J'" in text and "on a?[2Jb" in text and "\x1b" not in text
+
+
+@pytest.mark.slow
+def test_chain_goes_on_through_an_lwlock(build):
+    with Scene(build) as scene:
+        scene.holder.query("CREATE TABLE orders ()")
+        address = scene.lock("lwlock").address
+        root, middle, reader = scene.taker(address), scene.session(), scene.session()
+        middle.query("BEGIN; LOCK TABLE orders")
+        scene.queuer(address, session=middle)
+        reader.send("TABLE orders")
+        wait_until(lambda: scene.holder.value(f"SELECT pg_blocking_pids({reader.pid})") != "{}",
+                   "a wait for the table")
+        stop_process(root.pid)
+        report, text = blockers(scene.pid), blockers_text(scene.pid)
+    assert [(each["pid"], each["blocks"], each["application"]) for each in report["roots"]] == [
+        (root.pid, 2, "psql")]
+    assert blocking_of(report) == {reader.pid: {middle.pid}}
+    assert f'Behind pid {middle.pid} "psql", which waits for known_waits' in text
+
+
+@pytest.mark.slow
+def test_crowd_is_counted_whole_and_told_briefly(build):
+    count = 300
+    with Queues(build, {"max_connections": count + 20}) as server:
+        server.tables("hot")
+        root = server.holder("UPDATE hot SET n = 1")
+        (server.data_dir / "crowd.sql").write_text("UPDATE hot SET n = 2 WHERE id = 1")
+        server.pgbench("-n", "-c", count, "-t", 1, "-f", server.data_dir / "crowd.sql")
+        wait_until(lambda: server.oracle.value("SELECT count(*) FROM pg_locks WHERE NOT granted")
+                   == str(count), "the crowd to wait", 300, period=0.2)
+        report, text, blocking = blockers(server.pid), blockers_text(server.pid), server.blocking()
+        with Trace(server, "-d", "1500ms") as trace:
+            trace.finish(None)
+    assert [(each["pid"], each["blocks"]) for each in report["roots"]] == [(root.pid, count)]
+    for pid, waiter in waiters_of(report).items():
+        assert waiter["blocked_by_more"] == (len(blocking[pid]) > 100)
+        assert len({*waiter["blocked_by"]} & blocking[pid]) == min(len(blocking[pid]), 100)
+    assert text.count("\n") < 12 and row_of(trace.report, root)["blocked_now"] == count

@@ -61,8 +61,10 @@ void scan_heavy_locks(struct scan *scan)
 	struct blockers *found = scan->found;
 	struct heavy_reader reader = { .server = scan->spaces->server,
 				       .names = &found->context,
+				       .status_reads = SIZE_MAX,
 				       .row_reads = SIZE_MAX,
-				       .name_reads = NAME_READS };
+				       .name_reads = NAME_READS,
+				       .stray_name_reads = NAME_READS };
 	const char *problem = heavy_locks_problem(reader.server);
 	struct graph_proc *proc;
 

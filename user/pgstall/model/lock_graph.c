@@ -176,6 +176,8 @@ static bool walk_reach(struct walk *walk, struct graph_proc *leader)
 static void group_link(struct graph_proc *leader, struct graph_proc *root,
 		       struct graph_proc *blocker, struct graph_proc *first)
 {
+	if (blocker)
+		blocker->is_blocker = true;
 	for_each_proc(member, leader->group_waiters) {
 		member->root = root;
 		member->blocker = blocker;

@@ -66,8 +66,8 @@ struct graph_proc {
 	struct graph_proc *blocker; /* the leader next on the way; NULL if there is none */
 	struct graph_proc *first;   /* the waiter on the way that waits for the root itself */
 	size_t behind;		    /* waiters whose `first` this is, itself included */
-	bool in_cycle;
-	size_t visit; /* private to lock_graph.c */
+	bool in_cycle, is_blocker;  /* these are set in leaders */
+	size_t visit;		    /* private to lock_graph.c */
 };
 
 /* Zeroed, it is empty. */

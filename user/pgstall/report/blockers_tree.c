@@ -19,7 +19,7 @@ struct tree {
 	FILE *out;
 	const struct blockers *blockers;
 	const struct graph_proc *root;
-	size_t lines, shown; /* the second counts waiters */
+	size_t locks, lines, shown; /* the last counts waiters */
 };
 
 bool heavy_tree_exists(const struct lock_graph *graph, const struct graph_proc *root)
@@ -45,14 +45,6 @@ static struct label claim_label(const struct tree *tree, const struct graph_proc
 		label_add(&label, "%s on ", heavy_mode_names[mode]);
 	label_add(&label, "%s", object.text);
 	return label;
-}
-
-static bool blocks_others(const struct tree *tree, const struct graph_proc *waiter)
-{
-	for_each_proc(other, tree->blockers->graph.waiters)
-		if (other->blocker == waiter->leader && other->leader != tree->root)
-			return true;
-	return false;
 }
 
 static bool are_alike(const struct graph_proc *a, const struct graph_proc *b)
@@ -88,16 +80,16 @@ static void waiters_write(struct tree *tree, const struct graph_procs *alike, in
 }
 
 /* Moves the waiters that can share a line with the first out of `rest`, and returns them. */
-static struct graph_procs alike_take(const struct tree *tree, struct graph_procs *rest)
+static struct graph_procs alike_take(struct graph_procs *rest)
 {
 	const struct graph_proc *first = rest->list[0];
-	bool branches = blocks_others(tree, first);
+	bool branches = first->leader->is_blocker;
 	struct graph_procs alike = { 0 };
 	size_t kept = 0;
 
 	for_each_proc(waiter, *rest) {
-		if (are_alike(waiter, first) && (waiter->leader == first->leader ||
-						 (!branches && !blocks_others(tree, waiter))))
+		if (are_alike(waiter, first) &&
+		    (waiter->leader == first->leader || (!branches && !waiter->leader->is_blocker)))
 			graph_procs_add(&alike, waiter);
 		else
 			rest->list[kept++] = waiter;
@@ -118,7 +110,7 @@ static void branches_write(struct tree *tree, const struct graph_proc *leader,
 		    (!lock || waiter->awaited == lock))
 			graph_procs_add(&rest, waiter);
 	for (int i = 0; rest.count && i < BRANCHES_SHOWN && tree->lines < LINES_SHOWN; i++) {
-		struct graph_procs alike = alike_take(tree, &rest);
+		struct graph_procs alike = alike_take(&rest);
 
 		waiters_write(tree, &alike, depth);
 		/* A cycle ends where it began. */
@@ -159,28 +151,36 @@ static const struct graph_proc *first_behind(const struct graph_lock *lock,
 	return NULL;
 }
 
+/* The locks that the root holds, or else those for which it is only ahead in the queue. */
+static void locks_write(struct tree *tree, bool held)
+{
+	const struct graph_lock *lock;
+
+	for_each_row(lock, tree->blockers->graph.locks) {
+		const struct graph_proc *first = first_behind(lock, tree->root);
+		const struct graph_hold *hold =
+			first ? graph_hold_against(first, tree->root) : NULL;
+		const char *verb = held ? "Holds" : "Is ahead in the queue for";
+
+		if (!first || !hold == held || tree->locks++ >= LOCKS_SHOWN ||
+		    tree->lines >= LINES_SHOWN)
+			continue;
+		write_wrapped(
+			tree->out, 2, "%s %s",
+			first->cause == CAUSE_TRANSACTION ? "Others await" : verb,
+			claim_label(tree, first, heavy_strongest(hold ? hold->modes : 0)).text);
+		other_holders_write(tree, first);
+		branches_write(tree, tree->root, lock, 0);
+	}
+}
+
 void heavy_tree_write(FILE *out, const struct blockers *blockers, const struct graph_proc *root)
 {
 	struct tree tree = { .out = out, .blockers = blockers, .root = root };
-	size_t locks = 0, behind = 0;
-	const struct graph_lock *lock;
+	size_t behind = 0;
 
-	for_each_row(lock, blockers->graph.locks) {
-		const struct graph_proc *first = first_behind(lock, root);
-		const struct graph_hold *hold;
-
-		if (!first || locks++ >= LOCKS_SHOWN || tree.lines >= LINES_SHOWN)
-			continue;
-		hold = graph_hold_against(first, root);
-		write_wrapped(
-			out, 2, "%s %s",
-			!hold				    ? "Is ahead in the queue for"
-			: first->cause == CAUSE_TRANSACTION ? "Others await"
-							    : "Holds",
-			claim_label(&tree, first, heavy_strongest(hold ? hold->modes : 0)).text);
-		other_holders_write(&tree, first);
-		branches_write(&tree, root, lock, 0);
-	}
+	locks_write(&tree, true);
+	locks_write(&tree, false);
 	for_each_proc(waiter, blockers->graph.waiters)
 		behind += waiter->root == root;
 	if (behind > tree.shown)
@@ -208,23 +208,29 @@ static uint64_t longest_wait_ns(const struct graph_proc *root)
 	return longest;
 }
 
+/* What to say of a root that no SQL should end, or NULL. */
+static const char *advice_to_leave(const struct graph_proc *root)
+{
+	uint64_t age_ns = MAX(MAX(root->who.transaction_ns, root->state_ns), longest_wait_ns(root));
+
+	if (root->who.state == LOCKER_DEADLOCKED)
+		return "PostgreSQL breaks the cycle once one of them has waited for deadlock_timeout.";
+	if (root->who.state == LOCKER_UNKNOWN)
+		return "What it is doing could not be read, and it may have let go. Look again.";
+	if (age_ns && age_ns < ROOT_LASTING_NS)
+		return "It has not held the lock for long. Look again: if the pid changes, the lock is busy, not stuck, and pgstall trace measures it.";
+	if (!strcmp(root->who.backend_type, "startup"))
+		return "It holds the lock for a transaction on the primary, until it has replayed the end of that.";
+	return NULL;
+}
+
 /* SQL runs inside the server's PID namespace. */
 void heavy_advice_write(FILE *out, const struct graph_proc *root)
 {
 	const struct graph_proc *head = queue_head_of(root);
-	uint64_t age_ns = MAX(MAX(root->who.transaction_ns, root->state_ns), longest_wait_ns(root));
-	bool is_young = age_ns && age_ns < ROOT_LASTING_NS;
 
-	if (root->who.state == LOCKER_DEADLOCKED) {
-		write_wrapped(
-			out, 2,
-			"PostgreSQL breaks the cycle once one of them has waited for deadlock_timeout.");
-		return;
-	}
-	if (root->who.state == LOCKER_UNKNOWN || is_young) {
-		write_wrapped(
-			out, 2,
-			"It has not held the lock for long. Look again: if the pid changes, the lock is busy, not stuck, and pgstall trace measures it.");
+	if (advice_to_leave(root)) {
+		write_wrapped(out, 2, "%s", advice_to_leave(root));
 		return;
 	}
 	if (root->who.state == LOCKER_PREPARED)

@@ -43,7 +43,7 @@ struct label heavy_object_label(const struct snapshot *snapshot, enum heavy_caus
 	static const char *const words[HEAVY_CAUSE_COUNT][2] = {
 		[CAUSE_RELATION] = { "", "relations" },
 		[CAUSE_ROW] = { "rows of ", "rows" },
-		[CAUSE_KEY] = { "a unique key of ", "a unique key" },
+		[CAUSE_KEY] = { "a unique key in ", "a unique key" },
 		[CAUSE_TRANSACTION] = { "the end of transaction ", "the end of transactions" },
 		[CAUSE_EXTEND] = { "the extension of ", "the extension of relations" },
 		[CAUSE_NOTIFY] = { NULL, "the NOTIFY lock" },
@@ -127,15 +127,19 @@ static void lasting_lines(struct label lines[LINES_PER_ROW], const struct snapsh
 
 	label_add(&lines[0], "%s%s%s", heavy_locker_label(&peak->root, peak->gid).text,
 		  state.text[0] ? ", " : "", state.text);
-	label_add(&lines[1], "  %s ", row->blocked_now ? "blocks" : "blocked");
-	label_add(&lines[1], "%s%s for %s", row->blocked_now == row->most_blocked ? "" : "up to ",
-		  format_count((double)row->most_blocked).text,
-		  lock_root_object(snapshot, row).text);
+	if (row->key.cause == CAUSE_TRANSACTION)
+		label_add(&lines[1], "  others await%s ", row->blocked_now ? "" : "ed");
+	else
+		label_add(&lines[1], "  %s ", row->blocked_now ? "holds" : "held");
 	if (peak->root.mode && heavy_modes_matter(row->key.cause))
-		label_add(&lines[1], " with %s", heavy_mode_names[peak->root.mode]);
-	label_add(&lines[1], ": ~%s of waiting", format_ns((double)row->wait_ns).text);
+		label_add(&lines[1], "%s on ", heavy_mode_names[peak->root.mode]);
+	label_add(&lines[1], "%s", lock_root_object(snapshot, row).text);
 	if (peak->other_roots)
-		label_add(&lines[1], "; %u more hold it", peak->other_roots);
+		label_add(&lines[1], " with %u more", peak->other_roots);
+	label_add(&lines[1], ": %s%s blocked, ~%s of waiting",
+		  row->blocked_now == row->most_blocked ? "" : "up to ",
+		  format_count((double)row->most_blocked).text,
+		  format_ns((double)row->wait_ns).text);
 	first_waiter_add(&lines[2], row);
 }
 
@@ -169,7 +173,7 @@ static void churning_lines(struct label lines[LINES_PER_ROW], const struct snaps
 		  lock_root_object(snapshot, row).text, format_ns((double)row->wait_ns).text);
 	doings_add(&lines[1], row);
 	if (lines[1].text[0] && peak->root.pid)
-		label_add(&lines[1], "; once %s", heavy_locker_label(&peak->root, NULL).text);
+		label_add(&lines[1], "; such as %s", heavy_locker_label(&peak->root, NULL).text);
 	if (peak->behind_first)
 		first_waiter_add(&lines[2], row);
 }

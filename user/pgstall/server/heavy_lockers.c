@@ -79,15 +79,16 @@ static enum locker_state state_of(const struct backend_status *status)
 	}
 }
 
-void heavy_proc_describe(const struct heavy_reader *reader, struct graph_proc *proc)
+void heavy_proc_describe(struct heavy_reader *reader, struct graph_proc *proc)
 {
 	struct heavy_locker *who = &proc->who;
 	struct status_slot slot = { 0 };
 	struct backend_status status;
 	struct wait_event_name event;
 
-	if (proc->described)
+	if (proc->described || !reader->status_reads)
 		return;
+	reader->status_reads--;
 	proc->described = true;
 	if (!proc->server_pid) {
 		prepared_describe(reader->server, proc);
@@ -201,13 +202,14 @@ static enum heavy_cause cause_of(const struct lock_tag *tag)
 	return memcmp(tag, &notify, sizeof(notify)) ? CAUSE_OTHER_LOCK : CAUSE_NOTIFY;
 }
 
-static bool name_ask(struct heavy_reader *reader, pid_t pid, const struct name_key *key)
+static bool name_ask(struct heavy_reader *reader, pid_t pid, const struct name_key *key,
+		     size_t *reads)
 {
 	char name[RELATION_NAME_SIZE];
 
-	if (!pid || !reader->name_reads)
+	if (!pid || !*reads)
 		return false;
-	reader->name_reads--;
+	(*reads)--;
 	if (!relcache_name(reader->server, pid, key->database, key->id, name))
 		return false;
 	snapshot_set_name(reader->names, key, name);
@@ -225,14 +227,15 @@ static void object_name(struct heavy_reader *reader, struct graph_proc *waiter)
 	size_t start;
 
 	if (!name_key_of_tag(&waiter->object, &key) || snapshot_name(reader->names, key) ||
-	    lock->unnamed || name_ask(reader, waiter->who.pid, &key))
+	    lock->unnamed || name_ask(reader, waiter->who.pid, &key, &reader->name_reads))
 		return;
 	for (size_t i = 0; i < MIN(lock->holds.count, HOLDERS_ASKED); i++)
-		if (name_ask(reader, lock->holds.list[i].proc->who.pid, &key))
+		if (name_ask(reader, lock->holds.list[i].proc->who.pid, &key, &reader->name_reads))
 			return;
 	start = clock_ns(CLOCK_MONOTONIC) / NS_PER_US;
 	for (size_t i = 0; i < MIN(reader->pid_count, OTHERS_ASKED); i++)
-		if (name_ask(reader, reader->pids[(start + i) % reader->pid_count].pid, &key))
+		if (name_ask(reader, reader->pids[(start + i) % reader->pid_count].pid, &key,
+			     &reader->stray_name_reads))
 			return;
 	lock->unnamed = true;
 }

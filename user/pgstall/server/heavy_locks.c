@@ -285,7 +285,7 @@ static bool hold_lasts(const struct server *server, const struct graph_hold *hol
 }
 
 /* What a root was doing counts only if it had not let go by the time that this was read. */
-static void root_describe(const struct heavy_reader *reader, struct graph_proc *root)
+static void root_describe(struct heavy_reader *reader, struct graph_proc *root)
 {
 	heavy_proc_describe(reader, root);
 	if (hold_lasts(reader->server, root->group_holds.list))
@@ -296,7 +296,7 @@ static void root_describe(const struct heavy_reader *reader, struct graph_proc *
 }
 
 /* Waits that were read at different moments can look like a cycle. It is one if all still last. */
-static void cycles_confirm(const struct heavy_reader *reader, struct lock_graph *graph)
+static void cycles_confirm(struct heavy_reader *reader, struct lock_graph *graph)
 {
 	size_t kept = 0;
 

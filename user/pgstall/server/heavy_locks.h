@@ -20,8 +20,10 @@ struct heavy_reader {
 	struct pid_pair *pids; /* the caller's, which a reading may sort */
 	size_t pid_count;
 	struct snapshot *names; /* is given the names of relations */
-	size_t row_reads,
-		name_reads; /* how many more waiters' rows and relations' names to look up */
+
+	/* How many more of each to read: see heavy_proc_describe() and heavy_wait_explain(). */
+	size_t status_reads, row_reads;
+	size_t name_reads, stray_name_reads; /* from a lock's own processes; from any others */
 };
 
 /* Why heavyweight locks cannot be read from this server, or NULL. */
@@ -35,7 +37,7 @@ const char *heavy_locks_problem(const struct server *server);
 bool heavy_locks_read(struct heavy_reader *reader, struct lock_graph *graph);
 
 /* Fills in `who` and what follows it, once. */
-void heavy_proc_describe(const struct heavy_reader *reader, struct graph_proc *proc);
+void heavy_proc_describe(struct heavy_reader *reader, struct graph_proc *proc);
 
 /* Sets a waiter's cause and object, and names the relation of that. */
 void heavy_wait_explain(struct heavy_reader *reader, struct graph_proc *waiter);

@@ -36,8 +36,9 @@ struct lock_root_key {
 	uint32_t prepared_xid;
 	enum heavy_cause cause;
 	/*
-	 * What the root is in the way of. For a row or a key it is the table, as a tag of the type
-	 * "relation". It has no fields (tag_is_sum()) if it is not known, or stands for many.
+	 * What the root is in the way of. For a row it is the table, and for a key the index or
+	 * the table, as a tag of the type "relation". It has no fields (tag_is_sum()) if it is not
+	 * known, or stands for many.
 	 */
 	struct lock_tag object;
 };
@@ -57,7 +58,8 @@ struct lock_root_peak {
 
 /*
  * Each poll puts every waiter down to one root, which is the one with the oldest transaction if
- * there are several. So the times are estimates, and add up over rows to all time in `Lock` waits.
+ * there are several. So no time counts twice. The times are estimates, and leave out that of a
+ * waiter that has been granted its lock and has yet to run.
  */
 struct lock_root_row {
 	UT_hash_handle hh;

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "pgstall/model/labels.h"
 #include "pgstall/server/heavy_locks.h"
 #include "pgstall/server/layout.h"
 #include "pgstall/trace/source.h"
@@ -16,12 +17,20 @@
  */
 #define POLLS_AFTER_WAITER 20
 
+/* A status or a row takes a few system calls, and a name up to a hundred. */
+#define STATUS_READS_PER_POLL 512
 #define ROW_READS_PER_POLL 256
-#define NAME_READS_PER_POLL 8
+#define NAME_READS_PER_POLL 24
+#define STRAY_NAME_READS_PER_POLL 4
+
+/* Relations can be renamed, and there is no end to their number. */
+#define NAMES_KEPT_NS (60 * NS_PER_S)
 
 struct heavy_sampler {
 	uint64_t sampled_ns;
 	unsigned int polls_left;
+	struct snapshot names; /* of relations, and nothing else */
+	uint64_t names_since_ns;
 };
 
 /* What one poll found for one row. */
@@ -151,7 +160,7 @@ static struct poll_row *poll_rows_make(struct heavy_reader *reader, const struct
 	return rows;
 }
 
-static struct lock_root_peak peak_of(const struct heavy_reader *reader, struct graph_proc *first)
+static struct lock_root_peak peak_of(struct heavy_reader *reader, struct graph_proc *first)
 {
 	const struct graph_proc *root = first->root;
 	const struct graph_hold *hold = root ? graph_hold_against(first, root) : NULL;
@@ -181,22 +190,25 @@ static struct lock_root_peak peak_of(const struct heavy_reader *reader, struct g
 	return peak;
 }
 
-static void poll_row_count(const struct heavy_reader *reader, const struct poll_row *found,
+static void poll_row_count(struct heavy_reader *reader, const struct poll_row *found,
 			   uint64_t elapsed_ns, struct snapshot *snapshot)
 {
 	struct lock_root_row *row = row_get(&lock_root_rows, snapshot, &found->key);
+	struct name_key key;
 
+	if (name_key_of_tag(&row->key.object, &key) && snapshot_name(reader->names, key))
+		snapshot_set_name(snapshot, &key, snapshot_name(reader->names, key));
 	row->wait_ns += found->blocked * elapsed_ns;
 	for (int doing = 0; doing < ROOT_DOING_COUNT; doing++)
 		row->doing_ns[doing] += found->doing[doing] * elapsed_ns;
 	row->blocking_ns += elapsed_ns;
 	row->polls++;
 	row->blocked_now = found->blocked;
-	if (found->blocked >= row->most_blocked || !row->peak.root.state) {
-		row->most_blocked = MAX(row->most_blocked, found->blocked);
-		if (!row->peak.root.state || doing_of(found->first->root))
-			row->peak = peak_of(reader, found->first);
-	}
+	/* A poll that saw the root is worth more than a greater one that did not. */
+	if (!row->peak.root.state ||
+	    (found->blocked >= row->most_blocked && doing_of(found->first->root)))
+		row->peak = peak_of(reader, found->first);
+	row->most_blocked = MAX(row->most_blocked, found->blocked);
 }
 
 static void waits_sample(struct trace *trace, struct heavy_sampler *sampler, uint64_t elapsed_ns,
@@ -204,9 +216,11 @@ static void waits_sample(struct trace *trace, struct heavy_sampler *sampler, uin
 {
 	const struct process_list *list = &trace->process_list;
 	struct heavy_reader reader = { .server = trace->server,
-				       .names = snapshot,
+				       .names = &sampler->names,
+				       .status_reads = STATUS_READS_PER_POLL,
 				       .row_reads = ROW_READS_PER_POLL,
-				       .name_reads = NAME_READS_PER_POLL };
+				       .name_reads = NAME_READS_PER_POLL,
+				       .stray_name_reads = STRAY_NAME_READS_PER_POLL };
 	struct lock_graph graph = { 0 };
 	struct poll_row *rows, *found;
 
@@ -239,7 +253,18 @@ static void heavy_sample(struct trace *trace, void *state, struct snapshot *snap
 	if (!sampler->polls_left)
 		return;
 	sampler->polls_left--;
+	if (now - sampler->names_since_ns > NAMES_KEPT_NS) {
+		snapshot_clear(&sampler->names);
+		sampler->names_since_ns = now;
+	}
 	waits_sample(trace, sampler, elapsed_ns, snapshot);
+}
+
+static void heavy_stop(struct trace *trace, void *state)
+{
+	struct heavy_sampler *sampler = state;
+
+	snapshot_clear(&sampler->names);
 }
 
 const struct source heavy_source = {
@@ -248,4 +273,5 @@ const struct source heavy_source = {
 	.probe = heavy_probe,
 	.start = heavy_start,
 	.sample = heavy_sample,
+	.stop = heavy_stop,
 };
