@@ -117,6 +117,14 @@ void write_gaps_and_cost(FILE *out, const struct snapshot *snapshot)
 	write_overhead(out, snapshot);
 }
 
+static void add_counting(FILE *out, const struct conditions *conditions)
+{
+	fputs(conditions->waits == WAITS_EXACT
+		      ? "LWLock waits include those that never left the CPU.\n"
+		      : "LWLock waits are those that left the CPU; --waits exact counts the rest too.\n",
+	      out);
+}
+
 void write_notes(FILE *out, const struct snapshot *snapshot)
 {
 	static const char *const columns[COUNTER_COUNT] = { "CYCLES", "STALLED", "EVENT" };
@@ -126,10 +134,7 @@ void write_notes(FILE *out, const struct snapshot *snapshot)
 		out, 0,
 		"~ estimate   > lower bound   < under the probes' floor (%s)   * overlaps hot probes",
 		format_ns(conditions->floor_ns ? (double)conditions->floor_ns : NAN).text);
-	fputs(conditions->waits == WAITS_EXACT
-		      ? "LWLock waits include those that never left the CPU.\n"
-		      : "LWLock waits are those that left the CPU; --waits exact counts the rest too.\n",
-	      out);
+	add_counting(out, conditions);
 	if (conditions->hot == HOT_SAMPLED && snapshot->hot_windows)
 		write_wrapped(out, 0, "Calls are estimated from %" PRIu64 " sampling windows.",
 			      snapshot->hot_windows);
@@ -182,6 +187,7 @@ void write_notes_brief(FILE *out, const struct snapshot *snapshot)
 	if (snapshot->overhead.base_ns)
 		fprintf(sheet.out, "Tracing cost ~%s.\n",
 			format_overhead(overhead_share(&snapshot->overhead)).text);
+	add_counting(sheet.out, &snapshot->conditions);
 	fputs("~ marks an estimate. --verbose has the rest.\n", sheet.out);
 	write_joined(out, &sheet);
 }
