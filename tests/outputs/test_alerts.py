@@ -13,8 +13,6 @@ TROUBLE, END = 600, 2400  # seconds
 LOCK = 'kind="lwlock",name="WALWrite"'
 SYNC = 'type="IO",name="WalSync"'
 
-pytestmark = pytest.mark.live
-
 
 def counter(usual, troubled=None):
     """Grows by `usual` each second, and by `troubled` once the trouble has begun."""
@@ -99,7 +97,9 @@ def case(name, seconds):
         check('ALERTS{alertstate="firing"}', min(TROUBLE + delay + seconds, END), alert)]}
 
 
-@pytest.mark.parametrize("seconds", [5, 15, 30, 60, 120])
+@pytest.mark.parametrize("seconds", [pytest.param(60, marks=pytest.mark.live),
+                                     *(pytest.param(seconds, marks=pytest.mark.slow)
+                                       for seconds in (5, 15, 30, 120))])
 def test_each_rule_fires_for_its_trouble_alone(seconds):
     if not PROMTOOL.exists():
         pytest.skip(f"no {PROMTOOL}: run `sudo make test` on Debian 12")

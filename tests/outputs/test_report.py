@@ -83,12 +83,14 @@ def test_the_fullest_report_fits_and_keeps_its_losses_and_its_grouping(crowded, 
     assert re.search(rf"^{'LOCK' if by == 'class' else by.upper()} .*\n\S", output, re.M), output
 
 
-@pytest.mark.parametrize("recording", sorted(FIXTURE.parent.glob("*.jsonl")), ids=lambda it: it.stem)
+@pytest.mark.parametrize("recording", sorted(FIXTURE.parent.glob("*.jsonl")),
+                         ids=lambda it: it.stem)
 def test_an_ordinary_report_is_the_verdict_then_time_then_locks(recording):
     output = text(recording)
     assert_is_one_screen(output)
     assert output.index("ON CPU") < output.index("\nLOCK ")
-    assert output.split("\nLOCK ")[1].splitlines()[1].startswith(report(recording)["locks"][0]["name"])
+    first = output.split("\nLOCK ")[1].splitlines()[1]
+    assert first.startswith(report(recording)["locks"][0]["name"])
 
 
 def test_top_and_verbose_lift_the_limit(crowded):
