@@ -145,6 +145,30 @@ def test_hang_is_shown_and_its_page_outlasts_it(stage, terminal):
     assert "#" in terminal.await_text("^NO WAITS SINCE")
 
 
+def test_a_queue_behind_an_idle_transaction_shows_in_every_view(stage, terminal):
+    stage.sql("CREATE TABLE queued_for (n int)")
+    with stage.session() as root, stage.session() as alter:
+        root.query("SET application_name = 'forgetful'; BEGIN; SELECT * FROM queued_for")
+        alter.query("SET application_name = 'migration'")
+        alter.send("ALTER TABLE queued_for ADD m int")
+        start_top(terminal, stage)
+        first = terminal.await_text(rf"(?s)^VERDICT.*pid {root.pid}\b.*^Time: ")
+        assert "No backend waited for a lock" not in first
+        for key, wanted in {"w": r"^Lock:relation +\S+ +0 +1 ",
+                            "Enter": r"^  1 still waiting(.*\n)*.* ALTER",
+                            "b": rf"\[b blockers\].*\n(.*\n)*.*pid {root.pid} .forgetful",
+                            "t": r"^\S+ ALTER.* 100% Lock:relation",
+                            "s": rf"^{alter.pid} migration .* 100% Lock:relation",
+                            "a": r"^ +1\.0 \|.*##\n(.*\n)*.*# Lock:relation"}.items():
+            terminal.press(key)
+            screen = terminal.await_text(wanted)
+            assert key == "Enter" or screen.splitlines()[1].startswith("VERDICT"), screen
+        terminal.press("s", "g", "g", "g")
+        terminal.await_text(r"^APPLICATION .*\nmigration ")
+        root.query("COMMIT")
+        alter.receive()
+
+
 def test_resize_suspend_and_quit(stage, terminal):
     lock, before = stage.lock("lwlock"), terminal.settings()
     pid = start_top(terminal, stage, hot="sampled")
@@ -154,7 +178,8 @@ def test_resize_suspend_and_quit(stage, terminal):
         terminal.await_text(r"^known_waits\[")
         for columns, lines in (200, 60), (40, 10), (10, 3), (1, 1), (80, 24):
             terminal.resize(columns, lines)
-            terminal.press("End", "Enter", "NPage", "Right", "v", "?", "?", ">", "<", "g", "G")
+            terminal.press("End", "Enter", "NPage", "Right", "v", "?", "?", ">", "<", "g", "G",
+                           *["Tab", "End"] * 6)
             if lines >= 10:
                 screen = terminal.await_text(lambda text: text.splitlines()[-1].startswith("q quit")
                                              and "\nknown_waits[" in text)

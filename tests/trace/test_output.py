@@ -54,6 +54,15 @@ def test_text_ranks_locks_and_draws_histograms(stage):
     assert re.search(r"[#*@█▇]{10}", text), text
 
 
+def test_the_default_report_is_one_screen_with_the_holder(stage):
+    with Trace(stage, format="text") as trace:
+        stage.contend(stage.lock("lwlock"), 0.3)
+    lines = trace.output.splitlines()
+    assert len(lines) <= 40 and lines[0].startswith("VERDICT"), trace.output
+    assert re.search(rf"^WAIT EVENT (.*\n)+LOCK .*\nknown_waits.* sleeping \d+% "
+                     rf"\(pid {stage.holder.pid}\)", trace.output, re.M), trace.output
+
+
 def test_top_cuts_only_text(stage):
     locks = [stage.lock(kind) for kind in ("dynamic", "predicate")]
     with Trace(stage, "--top", 1, format="text") as text, Trace(stage, "--top", 1) as json:
