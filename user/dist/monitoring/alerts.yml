@@ -49,11 +49,13 @@ groups:
           summary: A backend on {{ $labels.instance }} is stuck on {{ $labels.name }}
           description: Run `pgstall blockers` there. A stuck spinlock ends in a PANIC.
 
-      # Programs wait for advisory locks on purpose, as to elect a leader.
+      # Programs wait for advisory locks on purpose, as to elect a leader. A signal or a
+      # lock_timeout cuts a wait short, so an old blocker counts as well as an old wait.
       - alert: PostgresSessionsBlocked
         expr: |
-          max without (type, name) (
-            pgstall_wait_event_longest_seconds{type="Lock", name!="advisory"}) > 30
+          (max without (type, name) (
+              pgstall_wait_event_longest_seconds{type="Lock", name!="advisory"}) > 30
+            or pgstall_blocker_age_seconds > 60)
           and pgstall_blocked_sessions > 0
         for: 30s
         labels: {severity: critical}

@@ -140,6 +140,9 @@ static void write_groups(FILE *out, const struct snapshot *snapshot)
 		object_set(object, "waits", json_of_count(groups[i].waits));
 		object_set(object, "wait_ns", json_of_count(groups[i].wait_ns));
 		object_set(object, "acquires", json_of_whole(group_acquires(snapshot, &groups[i])));
+		object_set(
+			object, "active_ns",
+			json_of_count_if(groups_have_active_time(snapshot), groups[i].active_ns));
 		write_value(out, i == 0, object, 0);
 	}
 	fputc(']', out);

@@ -151,8 +151,10 @@ json_t *json_of_activity(const struct snapshot *snapshot)
 	bool forks = activity->tallies[TALLY_FORKS_NS];
 
 	return json_checked(json_pack(
-		"{so so so so so so so}", "sessions", json_of_sampled(snapshot), "commits",
-		json_of_commits(activity), "checkpoints", json_of_checkpoints(activity),
+		"{so so so so so so so so}", "sessions", json_of_sampled(snapshot), "transactions",
+		json_of_count_if(activity->tallies[TALLY_TRANSACTIONS_NS],
+				 activity->tallies[TALLY_TRANSACTIONS]),
+		"commits", json_of_commits(activity), "checkpoints", json_of_checkpoints(activity),
 		"new_connections", json_of_count_if(forks, activity->tallies[TALLY_CONNECTIONS]),
 		"new_parallel_workers",
 		json_of_count_if(forks, activity->tallies[TALLY_PARALLEL_WORKERS]), "cpu_ns",

@@ -33,6 +33,11 @@ static void add_commits(FILE *out, const struct activity *activity, const struct
 	uint64_t none_ns = tallies[TALLY_NO_COMMIT_NS];
 
 	if (tallies[TALLY_COMMITS_NS]) {
+		if (tallies[TALLY_TRANSACTIONS_NS])
+			fprintf(out, "%s transactions and ",
+				format_count(NS_PER_S * share_of(tallies[TALLY_TRANSACTIONS],
+								 tallies[TALLY_TRANSACTIONS_NS]))
+					.text);
 		fprintf(out, "%s write commits a second",
 			format_count(NS_PER_S *
 				     share_of(tallies[TALLY_COMMITS], tallies[TALLY_COMMITS_NS]))
@@ -44,7 +49,7 @@ static void add_commits(FILE *out, const struct activity *activity, const struct
 		return;
 	}
 	if (none_ns)
-		fprintf(out, ", and none for %s", format_ns((double)none_ns).text);
+		fprintf(out, "; none committed for %s", format_ns((double)none_ns).text);
 	fputs(".\n", out);
 }
 

@@ -259,15 +259,20 @@ static void write_sessions(FILE *out, const struct metrics *metrics)
 		     "Sessions that are waiting for a heavyweight lock now.",
 		     (double)activity->headcounts[HEADCOUNT_BLOCKED]);
 	if (metrics->conditions.has_lock_roots)
-		write_single(out, "pgstall_blocker_age_seconds",
-			     "The age of the oldest transaction that blocks others now.",
-			     seconds(metrics->blocker_age_ns));
+		write_single(
+			out, "pgstall_blocker_age_seconds",
+			"The age of the oldest transaction that blocks others, but for advisory locks.",
+			seconds(metrics->blocker_age_ns));
 }
 
 static void write_commits_and_checkpoints(FILE *out, const uint64_t tallies[TALLY_COUNT])
 {
 	const char *name = "pgstall_checkpoint_seconds_total";
 
+	if (tallies[TALLY_TRANSACTIONS_NS])
+		write_single(out, "pgstall_transactions_total",
+			     "Transactions begun, read-only ones too.",
+			     (double)tallies[TALLY_TRANSACTIONS]);
 	if (tallies[TALLY_COMMITS_NS]) {
 		write_single(out, "pgstall_commits_total",
 			     "Transactions that wrote and have ended, rollbacks included.",

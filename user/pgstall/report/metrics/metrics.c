@@ -138,7 +138,7 @@ static uint64_t blocker_age_ns(const struct snapshot *snapshot)
 	uint64_t age_ns = 0;
 
 	for_each_row(row, snapshot->lock_roots)
-		if (row->blocked_now)
+		if (row->blocked_now && row->key.cause != CAUSE_ADVISORY)
 			age_ns = MAX(age_ns, row->peak.root.transaction_ns);
 	return age_ns;
 }

@@ -34,17 +34,29 @@ static void sheet_put(struct sheet *sheet, int line, int most, enum style style)
 	sheet_free(sheet);
 }
 
+static void warning_write(struct sheet *sheet, const struct top *top)
+{
+	write_wrapped(sheet_open(sheet), 0, "WARNING: %s", top->warning);
+}
+
 static int warning_lines(const struct top *top)
 {
+	struct sheet sheet;
+	int lines;
+
 	if (!top->warning[0] || clock_ns(CLOCK_MONOTONIC) - top->warning_ns > WARNING_NS)
 		return 0;
-	return terminal_lines() < LEAST_LINES_FOR_SUMMARY ? 1 : WARNING_LINES;
+	warning_write(&sheet, top);
+	sheet_split(&sheet);
+	lines = MIN(sheet.count, terminal_lines() < LEAST_LINES_FOR_SUMMARY ? 1 : WARNING_LINES);
+	sheet_free(&sheet);
+	return lines;
 }
 
 /* The verdict keeps its lines even if it needs fewer, so that the table does not jump. */
 static int verdict_lines(void)
 {
-	return MIN(1 + (terminal_lines() - LEAST_LINES_FOR_SUMMARY) / 2, MOST_VERDICT_LINES);
+	return MIN(1 + (terminal_lines() - LEAST_LINES_FOR_SUMMARY) * 2 / 3, MOST_VERDICT_LINES);
 }
 
 static int summary_lines(const struct top *top)
@@ -89,9 +101,8 @@ static void draw_status(const struct top *top)
 	if (lost)
 		fprintf(out, "  %s events lost (v)", format_count((double)lost).text);
 	if (top->has_snapshot)
-		fprintf(out, "  cost ~%s%s",
-			format_overhead(overhead_share(&snapshot->overhead)).text,
-			snapshot->overhead.detail_off_ns ? ", no holders" : "");
+		fprintf(out, "  cost ~%s",
+			format_overhead(overhead_share(&snapshot->overhead)).text);
 	sheet_put(&sheet, 0, 1, STYLE_BOLD);
 }
 
@@ -193,7 +204,7 @@ void top_draw(struct top *top)
 	text_set_columns(terminal_columns());
 	terminal_erase();
 	draw_status(top);
-	write_wrapped(sheet_open(&sheet), 0, "WARNING: %s", top->warning);
+	warning_write(&sheet, top);
 	sheet_put(&sheet, 1, warning_lines(top), STYLE_BAR);
 	if (top->has_snapshot && summary_lines(top))
 		draw_summary(top);
