@@ -116,6 +116,7 @@ enum name_kind {
 	NAME_RELATION,	  /* id: its oid */
 	NAME_RELFILENODE, /* id: the relfilenode */
 	NAME_QUERY,	  /* id: the query id; the name is its text */
+	NAME_CACHED_FILE, /* like NAME_RELFILENODE, but from a backend's cache: it has no schema */
 	NAME_KIND_COUNT,
 };
 
