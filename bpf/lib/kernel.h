@@ -82,6 +82,7 @@ struct task_struct {
 	int pid;
 	int tgid;
 	int exit_state;
+	unsigned long nvcsw, nivcsw;
 	__u64 start_time;
 	struct sched_entity se;
 	struct task_struct *real_parent;

@@ -20,7 +20,6 @@
 #define WAIT_ROWS 2048
 #define BUFFER_WAIT_ROWS 1536 /* buffers are many, and must not crowd out other locks */
 #define HOT_ROWS 8192
-#define BUFFER_HOT_ROWS 6144
 #define IDENTITY_ROWS 512 /* folded over locks, but not yet over identities */
 #define FOLDED_ROWS 256
 #define TAG_ROWS 4096
@@ -244,7 +243,7 @@ struct wait_row {
 #define EVENT_ROW_USED (1ULL << 32)
 #define EVENT_OF_AUXILIARY (1ULL << 33)
 
-/* In an array: for each epoch, the shared rows and then those of each CPU. */
+/* In an array: the shared rows, and then those of each CPU. The epochs alternate. */
 struct event_row {
 	__u64 key; /* a wait_event_info, with the bits above */
 	__u64 ns, runqueue_ns, max_ns;
@@ -472,13 +471,14 @@ struct task_state {
 	__u64 run_delay; /* the scheduler's total, as the task last left a CPU */
 	__u64 born;	 /* when we began to follow it */
 	__u64 switches;
-	__u64 event_address;
-	__u64 spinlock; /* the one under which its absence is published */
+	__u64 client_stack; /* its stack pointer while it awaits its client */
+	__u64 spinlock;	    /* the one under which its absence is published */
 	__u64 fault_ip;
 	__u32 event; /* its wait event, if it left its CPU `asleep` */
 	__u8 held_count;
 	__u8 absence; /* enum holder_state: why it last left a CPU, or HOLDER_UNKNOWN */
 	__u8 asleep;
+	__u8 event_assumed; /* from `client_stack`, and not read */
 	__u8 in_io_call;
 	__u8 auxiliary;	  /* its time is not backend time */
 	__u8 calibrating; /* the tracer itself */
@@ -502,6 +502,7 @@ struct task_state {
 	__u64 absent_until; /* its absences are counted up to here */
 
 	struct io_call io_call;
+	__u64 event_address;
 	__u64 fault_start;
 	__u64 posted_at;	  /* when its semaphore was posted, until it next gets a CPU */
 	__u64 earlier_arrival;	  /* when it got the CPU that it last left */
@@ -545,8 +546,10 @@ struct trace_control {
 	__u64 epoch;
 	__u32 armed, was_armed;
 
-	__u32 cut_wanted, armed_wanted;
 	__u64 postmaster; /* the address of its task_struct; the first listing finds it */
+	__s64 scheduler_clock_offset; /* ktime - that clock. It drifts. */
+	__u32 stacks_mislead;	      /* another wait event has been seen with a `client_stack` */
+	__u32 cut_wanted, armed_wanted;
 	__u64 floor_ns;
 	__u64 hot_generation; /* odd while hot probes are attached */
 	__u64 faults_since;   /* page faults have been followed since then */

@@ -5,6 +5,11 @@
 
 #include "bpf/trace/task.h"
 
+#define PG_WAIT_CLIENT_READ 0x06000000
+
+/* A prime, so that no rhythm of switches escapes the check. */
+#define SLEEPS_PER_CLIENT_CHECK 31
+
 #define CPU_EVENT_TRIES 4
 #define SHARED_EVENT_TRIES 16
 
@@ -58,9 +63,39 @@ static __always_inline __u32 wait_event_here(struct task_state *state)
 	return event;
 }
 
+/* `stack` is 0 unless the task sleeps in the call in which it would await its client. */
+__verified_once __u32 sleep_event_read(struct task_state *state, __u64 stack)
+{
+	__u32 event;
+
+	if (!state)
+		return 0;
+	event = wait_event_here(state);
+	if (stack && event == PG_WAIT_CLIENT_READ)
+		state->client_stack = stack;
+	else if (stack && stack == state->client_stack)
+		control.stacks_mislead = true;
+	return event;
+}
+
+/*
+ * The wait event with which the current task goes to sleep. Reading it is a third of the hook's
+ * cost, and most sleeps await the client, always at one depth of the stack. A build could wait for
+ * something else at that depth, so some of those sleeps are read, and so is each that a listing
+ * meets.
+ */
+static __always_inline __u32 sleep_event(struct task_state *state, const struct pt_regs *regs)
+{
+	__u64 stack = regs_syscall(regs) == SYS_EPOLL_WAIT ? REGS_SP(regs) : 0;
+
+	state->event_assumed = stack && stack == state->client_stack && !control.stacks_mislead &&
+			       state->switches % SLEEPS_PER_CLIENT_CHECK;
+	return state->event_assumed ? PG_WAIT_CLIENT_READ : sleep_event_read(state, stack);
+}
+
 static __always_inline struct event_row *event_row_at(__u32 epoch, __u32 index)
 {
-	index += epoch % EPOCHS * event_rows_in_epoch(settings.cpus);
+	index = index * EPOCHS + epoch % EPOCHS;
 	return bpf_map_lookup_elem(&events, &index);
 }
 

@@ -121,13 +121,20 @@ static __always_inline void holds_leave(struct task_state *state, const struct h
 	state->held_count = min(count, HELD_LWLOCKS);
 }
 
+/* Until when a task that is back at `now` was in the state that it left in. The rest is preemption.
+ */
+static __always_inline __u64 absence_state_until(const struct task_state *state, __u64 now)
+{
+	return state->asleep ? state->woken_at : now;
+}
+
 static __always_inline void holds_return(struct task_state *state, __u64 now)
 {
 #pragma unroll
 	for (__u32 i = 0; i < HELD_LWLOCKS; i++) {
 		if (i >= state->held_count)
 			continue;
-		state->holds[i].woken = state->woken_at;
+		state->holds[i].woken = absence_state_until(state, now);
 		state->holds[i].off_end = now;
 	}
 }

@@ -35,20 +35,31 @@ static __always_inline __u64 meter_start(__u32 meter)
 	return bpf_ktime_get_ns();
 }
 
-__verified_once int meter_add(__u32 meter, __u64 started)
+/*
+ * The same for a hook that cannot afford to touch its meter at every run. It is timed by lot, drawn
+ * from a number that changes with each run, and the timed runs stand for the count too.
+ */
+static __always_inline __u64 meter_draw(__u32 number)
+{
+	return number * 0x9e3779b9U < ~0U / RUNS_PER_TIMING ? bpf_ktime_get_ns() : 0;
+}
+
+__verified_once int meter_add(__u32 meter, __u64 started, __u64 uncounted_runs)
 {
 	__u64 ns = bpf_ktime_get_ns() - started;
 	struct meter_reading *reading = bpf_map_lookup_elem(&meters, &meter);
 
-	if (reading)
-		reading->timed_ns += min(ns, LONGEST_RUN_NS);
+	if (!reading)
+		return 0;
+	reading->timed_ns += min(ns, LONGEST_RUN_NS);
+	reading->runs += uncounted_runs;
 	return 0;
 }
 
 static __always_inline int meter_stop(__u32 meter, __u64 started)
 {
 	if (started)
-		meter_add(meter, started);
+		meter_add(meter, started, 0);
 	return 0;
 }
 

@@ -79,14 +79,19 @@ static __always_inline void process_list_adopt_waiter(struct task_state *state,
 		wait_take_ticket(wait, ticket);
 }
 
-/* Learns the wait event of a task that has slept since before we followed it. */
+/* Reads the wait event of a task that has slept since before we followed it, or checks an assumed
+ * one. */
 static __always_inline void process_list_adopt_sleeper(struct task_state *state,
 						       struct task_struct *task)
 {
+	__u64 switches = load_acquire(state->switches);
 	__u32 event = wait_event_read(task);
 
-	if (task_has_run(state, 0))
+	if (task_has_run(state, switches) || task->__state == TASK_RUNNING || task_on_cpu(task))
 		return;
+	if (state->event_assumed && event != state->event)
+		control.stacks_mislead = true;
+	state->event_assumed = false;
 	state->event = event;
 	state->asleep = true;
 }
@@ -193,7 +198,8 @@ int process_list(struct bpf_iter__task *context)
 		state->auxiliary = true;
 	*entry = (struct process_entry){ .asleep = task->__state != TASK_RUNNING &&
 						   !task_on_cpu(task) };
-	if (entry->asleep && !state->switches && !state->asleep)
+	if (entry->asleep &&
+	    (state->switches ? state->asleep && state->event_assumed : !state->asleep))
 		process_list_adopt_sleeper(state, task);
 	if (entry->asleep && control.armed && !state->wait.ticket &&
 	    sleep_kind_of(state->event) != NOT_A_SLEEP && in_semaphore(task_regs(task)))

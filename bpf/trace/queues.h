@@ -173,7 +173,7 @@ static __always_inline const struct hold *hold_infer(struct task_state *waker,
 	hold->off_end = hold->since;
 	hold->since = waker->earlier_arrival;
 	hold->off_start = waker->off_since;
-	hold->woken = waker->woken_at;
+	hold->woken = absence_state_until(waker, hold->off_end);
 	hold->state = waker->absence;
 	return hold;
 }

@@ -11,8 +11,6 @@
 /* The scheduler's clock drifts far more slowly than a task switches. */
 #define SWITCHES_PER_CLOCK_CHECK 16
 
-#define PG_WAIT_CLIENT_READ 0x06000000
-
 /* Ends a page fault, and with it the absence of a holder that took it. */
 static __always_inline void fault_end(struct task_state *state)
 {
@@ -73,10 +71,10 @@ static __always_inline void switch_in(struct task_state *state, struct task_stru
 	if (state->held_count)
 		holds_return(state, now);
 	if (state->spinlock && !state->fault_start)
-		absence_close(state, state->woken_at, now);
+		absence_close(state, absence_state_until(state, now), now);
 	if (state->wait.ticket && !state->in_probe)
 		wait_switch_in(state, now);
-	if (settings.counters && state->metered)
+	if (state->metered && settings.counters)
 		task_meter(state, -1);
 }
 
@@ -98,6 +96,12 @@ __verified_once int switch_in_recover(struct task_state *state)
 	switch_in(state, task, arrived ? arrived : now, USE_SHARED_ROWS);
 	state->counter_failures += state->metered;
 	return 0;
+}
+
+static __always_inline bool event_is_lock_wait(__u32 event)
+{
+	return event &&
+	       (sleep_kind_of(event) != NOT_A_SLEEP || event == settings.sleeps.spin_delay_event);
 }
 
 /* The current task is leaving its CPU, and has an uncounted wait or may be beginning one. */
@@ -133,7 +137,7 @@ static __always_inline void switch_out(struct task_state *state, struct task_str
 	on_since = earlier_of(state->on_since, now);
 	state->off_since = now;
 	state->asleep = task_state != TASK_RUNNING;
-	state->event = state->asleep ? wait_event_here(state) : 0;
+	state->event = state->asleep ? sleep_event(state, regs) : 0;
 	store_release(state->on_since, 0);
 	store_release(state->cpu_ns, state->cpu_ns + now - on_since);
 	if (bpf_core_field_exists(task->sched_info))
@@ -144,7 +148,7 @@ static __always_inline void switch_out(struct task_state *state, struct task_str
 	if (for_io || state->in_io_call)
 		io_call_follow(state, for_io, now);
 	is_plain = talks_to_client(state, regs);
-	if (!state->in_probe && (wait->ticket || (state->asleep && !is_plain)))
+	if (!state->in_probe && (wait->ticket || (!is_plain && event_is_lock_wait(state->event))))
 		waiter_switch_out(state, task_state, now);
 	/* A fault that ends in a signal has no end event. */
 	if (state->fault_ip && state->fault_ip != REGS_IP(regs))
@@ -155,12 +159,11 @@ static __always_inline void switch_out(struct task_state *state, struct task_str
 	} else {
 		holder_switch_out(state, task_state, on_since);
 	}
-	if (settings.counters) {
-		state->metered = (wait->ticket && !wait->off_cpu_only) || state->hot_depth ||
-				 state->in_probe;
-		if (state->metered)
-			task_meter(state, 1);
-	}
+	state->metered =
+		(wait->ticket || !is_plain) && settings.counters &&
+		((wait->ticket && !wait->off_cpu_only) || state->hot_depth || state->in_probe);
+	if (state->metered && settings.counters)
+		task_meter(state, 1);
 }
 
 static __always_inline struct task_state *task_followed(struct task_struct *task)
@@ -178,22 +181,19 @@ int BPF_PROG(sched_switch, bool preempt, struct task_struct *prev, struct task_s
 	struct task_state *out, *in;
 	__u64 started, now;
 
-	if (!leaves && !arrives) {
-		scheduler_clock_seed(prev);
+	scheduler_clock_seed(prev);
+	if (!leaves && !arrives)
 		return 0;
-	}
-	started = meter_start(METER_SWITCH);
+	started = meter_draw(prev->nvcsw + prev->nivcsw);
 	out = leaves ? task_followed(prev) : NULL;
 	in = arrives ? task_followed(next) : NULL;
 	now = bpf_ktime_get_ns();
 	/* A task preempted in the kernel may have set a sleeping state that it has not entered. */
-	if (out) {
-		scheduler_clock_seed(prev);
+	if (out)
 		switch_out(out, prev, preempt ? TASK_RUNNING : prev_state, now);
-	}
 	if (in)
 		switch_in(in, next, now, 0);
-	return meter_stop(METER_SWITCH, started);
+	return started ? meter_add(METER_SWITCH, started, RUNS_PER_TIMING) : 0;
 }
 
 /* `post` has the registers of the current task, which is in a call on a semaphore. */

@@ -356,8 +356,8 @@ static __always_inline void counters_record(struct counter_reading row[COUNTER_C
 	}
 }
 
-/* ktime - the scheduler's clock. It drifts, and every CPU reads it, so it is seldom written. */
-__s64 scheduler_clock_offset;
+/* Every CPU reads the offset of the scheduler's clock, so it is written only after this much drift.
+ */
 #define CLOCK_DRIFT_NS 50000
 
 static __always_inline void scheduler_clock_learn(struct task_struct *task, __u64 arrived)
@@ -367,8 +367,8 @@ static __always_inline void scheduler_clock_learn(struct task_struct *task, __u6
 	if (!bpf_core_field_exists(task->sched_info))
 		return;
 	offset = arrived - task->sched_info.last_arrival;
-	if ((__u64)(offset - scheduler_clock_offset + CLOCK_DRIFT_NS) > 2 * CLOCK_DRIFT_NS)
-		scheduler_clock_offset = offset;
+	if ((__u64)(offset - control.scheduler_clock_offset + CLOCK_DRIFT_NS) > 2 * CLOCK_DRIFT_NS)
+		control.scheduler_clock_offset = offset;
 }
 
 /*
@@ -377,9 +377,9 @@ static __always_inline void scheduler_clock_learn(struct task_struct *task, __u6
  */
 static __always_inline void scheduler_clock_seed(struct task_struct *task)
 {
-	if (!scheduler_clock_offset && bpf_core_field_exists(task->se.cfs_rq->rq) &&
+	if (!control.scheduler_clock_offset && bpf_core_field_exists(task->se.cfs_rq->rq) &&
 	    task->se.cfs_rq->rq->clock)
-		scheduler_clock_offset = bpf_ktime_get_ns() - task->se.cfs_rq->rq->clock;
+		control.scheduler_clock_offset = bpf_ktime_get_ns() - task->se.cfs_rq->rq->clock;
 }
 
 /* When a running task got its CPU, by the scheduler's own record; 0 if that is not known. */
@@ -390,9 +390,9 @@ static __always_inline __u64 task_arrival(const struct task_state *state, struct
 
 	if (!state->switches)
 		return state->born;
-	if (!bpf_core_field_exists(task->sched_info) || !scheduler_clock_offset)
+	if (!bpf_core_field_exists(task->sched_info) || !control.scheduler_clock_offset)
 		return 0;
-	arrived = task->sched_info.last_arrival + scheduler_clock_offset;
+	arrived = task->sched_info.last_arrival + control.scheduler_clock_offset;
 	return min(max(arrived, state->off_since), now);
 }
 

@@ -55,9 +55,9 @@ static struct wait_event_row *event_row(struct trace *trace, struct snapshot *sn
 static void events_collect(struct trace *trace, void *state, const struct epoch *epoch)
 {
 	const struct events *events = state;
-	struct event_row *first = events->rows + epoch->number * events->epoch_rows;
 
-	for (struct event_row *row = first; row < first + events->epoch_rows; row++) {
+	for (size_t index = 0; index < events->epoch_rows; index++) {
+		struct event_row *row = &events->rows[index * EPOCHS + epoch->number];
 		struct wait_event_row *sum;
 
 		if (!row->key)
