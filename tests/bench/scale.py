@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What a wait costs to trace on a server with 10 backends, and on one with 1,000.
+"""What a wait costs to trace on a server with 10 backends, and on one with 2,000.
 
 Cost is the server's CPU time for each wait, which includes the probes', less that without pgstall.
 All the backends take turns at the spinlock waits. Two have the LWLock sleeps while the rest idle.
@@ -25,7 +25,8 @@ from .windows import CONTROL, alternate, machine, median_interval, ratio, table
 SPINS = 100
 SPIN_SECONDS = 0.15
 VOLLEYS = 3000
-IDLE_SECONDS = 0.5
+SETTLE_SECONDS = 0.5
+IDLE_SECONDS = 2
 
 
 @dataclass
@@ -34,6 +35,9 @@ class Window:
     lwlock_us: float
     idle_cpu_percent: float
     memory_mb: float
+    resident_mb: float
+    attach_seconds: float
+    busy_attach_seconds: float
 
 
 class Crowd:
@@ -80,17 +84,31 @@ class Crowd:
         waits = work()
         return (sum(map(cpu_ns, self.pids)) - before) / 1000 / waits, waits
 
+    def attach_busy(self) -> float:
+        self.load.send_signal(signal.SIGCONT)
+        start = time.monotonic()
+        with Trace(self.stage):
+            seconds = time.monotonic() - start
+            self._pause()
+        return seconds
+
     def measure(self) -> Window:
         plain = [self.cpu_us(work)[0] for work in (self.spin, self.volley)]
-        with Trace(self.stage, "--hot", "off", "--max-overhead", "off") as trace:
-            pid = trace.process.pid
+        busy_attach = self.attach_busy()
+        start = time.monotonic()
+        with Trace(self.stage) as trace:
+            attach, pid = time.monotonic() - start, trace.process.pid
+            time.sleep(SETTLE_SECONDS)
             start, before = time.monotonic(), cpu_seconds(pid)
             time.sleep(IDLE_SECONDS)
             idle = (cpu_seconds(pid) - before) / (time.monotonic() - start)
-            memory = resident_bytes(pid) + sum(bpf_objects(pid).values())
+            resident = resident_bytes(pid)
+            memory = resident + sum(bpf_objects(pid).values())
+        with Trace(self.stage, "--hot", "off", "--max-overhead", "off") as trace:
             (spinlock, spins), (lwlock, _) = map(self.cpu_us, (self.spin, self.volley))
         assert total(rows_at_site(trace.report, "spin_on_crowd"), "waits") == spins
-        return Window(spinlock - plain[0], lwlock - plain[1], 100 * idle, memory / 1e6)
+        return Window(spinlock - plain[0], lwlock - plain[1], 100 * idle, memory / 1e6,
+                      resident / 1e6, attach, busy_attach)
 
 
 @contextlib.contextmanager
@@ -103,7 +121,7 @@ def crowd_of(build: Build, backends: int) -> Iterator[Crowd]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backends", type=int, nargs=2, default=[10, 1000])
+    parser.add_argument("--backends", type=int, nargs=2, default=[10, 2000])
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     build = default_build()
@@ -125,14 +143,16 @@ def main() -> None:
         for field in ("spinlock_us", "lwlock_us"):
             yield median_interval(column(arm, field))
             yield "" if arm == few else ratio(column(arm, field), column(few, field))
-        for field in ("idle_cpu_percent", "memory_mb"):
-            yield f"{median_interval(column(arm, field)).median:.1f}"
+        for field in ("idle_cpu_percent", "resident_mb", "memory_mb", "attach_seconds",
+                      "busy_attach_seconds"):
+            yield f"{median_interval(column(arm, field)).median:.3g}"
 
     few = next(iter(series))
     print(f"PostgreSQL {build.version}; {machine()}; {options.rounds} rounds")
     print(f"Medians with 95% intervals. {CONTROL} is the small server again.\n")
     print(table(["Backends", "Spinlock wait, µs", "Ratio", "LWLock sleep, µs", "Ratio",
-                 "pgstall when idle, % of a CPU", "Its RSS and BPF memory, MB"],
+                 "pgstall when idle, % of a CPU", "RSS, MB", "With BPF memory",
+                 "Attach, s", "While all are busy"],
                 ([arm, *cells(arm)] for arm in series)))
 
 

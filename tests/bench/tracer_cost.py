@@ -16,8 +16,9 @@ import time
 from pathlib import Path
 from typing import Callable, Iterator
 
-from tests.harness import BUILD, CACHE, Build, Cluster, children, default_build, run, scratch, spawn
+from tests.harness import BUILD, Build, Cluster, children, default_build, run, scratch, spawn
 from tests.harness.bpftrace import Bpftrace
+from tests.harness.wait_sampling import wait_sampling_settings
 from tests.production.resources import bpf_objects, resident_bytes
 from tests.trace.tracer import Trace, total
 
@@ -140,12 +141,10 @@ def block_rates(windows: list[Window]) -> list[float]:
 
 
 def measure(build: Build, workload: str, options: argparse.Namespace) -> str:
-    sampler = next(CACHE.glob(f"postgresql-{build.major}-pg-wait-sampling/**/pg_wait_sampling.so"),
-                   None) if "pg_wait_sampling" in options.arms else None
+    sampler = wait_sampling_settings(build) if "pg_wait_sampling" in options.arms else None
     logs = scratch("pgbench")
     with contextlib.ExitStack() as stack:
-        cluster = stack.enter_context(
-            server_for(build, workload, {"shared_preload_libraries": sampler or ""}))
+        cluster = stack.enter_context(server_for(build, workload, sampler))
         pgbench = stack.enter_context(cluster.load(
             workload, options.clients or CLIENTS[workload], "--log", f"--log-prefix={logs}/log"))
         time.sleep(WARM_UP_SECONDS)

@@ -83,6 +83,8 @@ void _PG_init(void)
 	shmem_startup_hook = startup_hook;
 }
 
+#define SEGMENTS_START (1UL << 40)
+
 volatile uint8 *my_cue(void)
 {
 	static uint8 *cues;
@@ -99,6 +101,24 @@ volatile uint8 *my_cue(void)
 	/* Take the page fault now, not with a lock held. */
 	__atomic_fetch_or(&cues[MyProcPid], 0, __ATOMIC_RELAXED);
 	return &cues[MyProcPid];
+}
+
+/* A spinlock that each process maps at an address of its own, as it does a dynamic segment. */
+static slock_t *segment_spinlock(void)
+{
+	static slock_t *lock;
+
+	if (!lock) {
+		int fd = open("cues", O_RDWR);
+
+		/* No process has the pid 0, so nothing else uses the first cue. */
+		lock = mmap((void *)(SEGMENTS_START + (uintptr_t)MyProcPid * PAGE_BYTES),
+			    PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
+		if (lock == MAP_FAILED)
+			elog(ERROR, "cannot map the file of cues: %m");
+		close(fd);
+	}
+	return lock;
 }
 
 volatile char *fresh_pages(size_t count)
@@ -185,6 +205,8 @@ struct target target_of(FunctionCallInfo fcinfo)
 
 	if (argument_is(fcinfo, 0, "spinlock")) {
 		target.address = target.spinlock = &shared->spinlocks[number];
+	} else if (argument_is(fcinfo, 0, "segment_spinlock")) {
+		target.address = target.spinlock = segment_spinlock();
 	} else if (argument_is(fcinfo, 0, "lwlock")) {
 		target.address = target.lwlock = &GetNamedLWLockTranche("known_waits")[number].lock;
 	} else if (argument_is(fcinfo, 0, "dynamic")) {

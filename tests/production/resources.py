@@ -28,6 +28,15 @@ def bpf_objects(pid: int) -> dict[BpfObject, int]:
     return objects
 
 
+def map_named(pid: int, name: str) -> int:
+    """The id of one of a process's own maps."""
+    entries = json.loads(run(["bpftool", "--json", "map", "show"], check=False).stdout)
+    own = bpf_objects(pid)
+    [number] = [entry["id"] for entry in entries
+                if entry.get("name") == name and ("map", entry["id"]) in own]
+    return int(number)
+
+
 def loaded_objects() -> set[BpfObject]:
     """Everything in the kernel. An object that goes while bpftool lists it is left out."""
     objects = set()

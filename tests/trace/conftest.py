@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Fixtures for the tracer's tests, all of which need root."""
 
+import resource
 from typing import Iterator
 
 import pytest
@@ -26,3 +27,12 @@ def cluster(build: Build) -> Iterator[Cluster]:
     """As the workloads expect it."""
     with Cluster(build, {"shared_preload_libraries": "pg_stat_statements"}) as server:
         yield server
+
+
+@pytest.fixture
+def many_descriptors() -> Iterator[None]:
+    """pgbench needs one for each client."""
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)

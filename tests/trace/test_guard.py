@@ -38,7 +38,7 @@ def rows_for(trace, lock):
 
 
 def test_drops_sampling_then_detail_and_recovers(stage):
-    unexamined, examined, spinlock = (stage.lock(kind) for kind in ("lwlock", "lwlock", "spinlock"))
+    lean_lock, full_lock, spinlock = map(stage.lock, ("lwlock", "lwlock", "spinlock"))
     absent = stage.session()
     with Trace(stage, "-i", "250ms", "--max-overhead", BUDGET) as trace:
         calls = storm_until(stage, lambda: "nothing is left" in trace.errors
@@ -47,14 +47,13 @@ def test_drops_sampling_then_detail_and_recovers(stage):
             # The probes work on, but a guard that is stopped cannot recover too soon.
             with stopped(trace.process.pid):
                 assert "recovered" not in trace.errors
-                stage.contend(unexamined, 0)
-                # This holder leaves its CPU while nobody is looking, and stays away.
+                stage.contend(lean_lock)
                 staying.enter_context(stage.held(spinlock, "slumbering", absent))
                 staying.enter_context(stopped(absent.pid))
             wait_until(lambda: "recovered hot sampling" in trace.errors, "recovery")
             stage.start_waiting(spinlock, spins_per_delay=SLEEP_NEVER)
         stage.seen()
-        stage.contend(examined)
+        stage.contend(full_lock)
 
     assert re.findall(r"overhead ~[\d.]+% is (\w+) --max-overhead 10%: (\w+ \w+)",
                       trace.errors)[:5] == [
@@ -63,16 +62,14 @@ def test_drops_sampling_then_detail_and_recovers(stage):
     assert sum(total(rows_at_site(each, "spin_on_crowd"), "waits")
                for each in trace.reports) == calls
 
-    [row] = rows_for(trace, unexamined)
-    assert [(holder["pid"], holder["state"]) for holder in row["holders"]] == [(None, "unknown")]
-    assert row["unexamined_ns"] == row["wait_ns"] - row["runqueue_ns"]
-    [row] = rows_for(trace, examined)
-    assert row["unexamined_ns"] == 0 and stage.holder.pid in {h["pid"] for h in row["holders"]}
+    for lock in (lean_lock, full_lock):
+        [row] = rows_for(trace, lock)
+        assert row["unexamined_ns"] == 0 and row["holders"][0]["pid"] == stage.holder.pid
     [row] = rows_for(trace, spinlock)
     assert (absent.pid, "stopped") in {(h["pid"], h["state"]) for h in row["holders"]}
 
     lean = [each for each in trace.reports
-            if each["overhead"]["detail_off_ns"] >= 0.9999e9 * each["seconds"]][2:]
+            if each["overhead"]["faults_off_ns"] >= 0.9999e9 * each["seconds"]][2:]
     assert lean, trace.errors
     for each in lean:
         # A window that was open at the drop runs to its end.
@@ -105,16 +102,17 @@ def test_a_recording_keeps_the_cost_and_the_gaps(stage):
         stage.contend(stage.lock("lwlock"))
         storm_until(stage, lambda: '"no_detail"' in recorder.path.read_text())
         with stopped(recorder.process.pid):
-            later = stage.contend(lock, 0.05)
+            stage.contend(lock, 0.05)
     whole = report(recorder.path)
     overhead = whole["overhead"]
-    assert overhead["budget"] == 0.1 and overhead["detail_off_ns"] and not overhead["hot_off_ns"]
+    assert overhead["budget"] == 0.1 and overhead["faults_off_ns"]
+    assert not overhead["hot_off_ns"] and not overhead["detail_off_ns"]
     assert overhead["share"] == pytest.approx(
         sum(overhead["cost_ns"].values()) / overhead["base_ns"], abs=1e-6)
-    assert 0 < row_for(whole, lock)["unexamined_ns"] <= later.wall_ns
+    assert row_for(whole, lock)["unexamined_ns"] == 0
     text = " ".join(run([BUILD / "pgstall", "report", "--verbose",
                          recorder.path]).stdout.split())
-    assert re.search(r"holders be sought for \d+% of this wait .*% of that part, the holder", text)
+    assert re.search(r"page faults with a spinlock held\W+the overhead guard dropped", text)
     assert "(budget 10%)" in text
 
 
@@ -125,7 +123,6 @@ def test_without_detail_a_woken_waiter_that_lacks_a_cpu_still_shows(stage):
         wait_until(lambda: "dropped detail" in trace.errors, "the guard")
         seen, starved_ns = starve_on_waking(stage, lock)
     row = row_for(trace.report, lock)
-    assert row["unexamined_ns"], row
     check_starvation(row["runqueue_ns"], seen, starved_ns)
 
 

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.harness import wait_until
+from tests.harness import run, wait_until
+from tests.production.resources import map_named
 
 from .scheduling import (CPUS, check_starvation, favoured, jostled, prompt, starve_on_waking,
                          starved, stopped, throttled)
-from .stage import (CUE_HOLDING, SLEEP_NEVER, SLEEP_SOON, Seen, Stage, await_next_sleep,
+from .stage import (CUE_HOLDING, SLEEP_NEVER, SLEEP_SOON, Lock, Seen, Stage, await_next_sleep,
                     cpu_ns, runqueue_ns, task_state)
 from .timing import check_length, repeats_if_stolen
 from .tracer import UNGUARDED, Trace, is_for, row_for, rows_at_site, rows_named, total
@@ -188,6 +189,38 @@ def test_holder_that_stopped_before_attach_is_not_called_running(stage):
     assert named_pids(row) <= {stage.holder.pid}, row
 
 
+def test_holder_in_a_dynamic_segment_is_not_called_running(stage):
+    address = stage.waiter.value("SELECT address_of('segment_spinlock', 0)")
+    assert address != stage.holder.value("SELECT address_of('segment_spinlock', 0)")
+    lock = Lock("segment_spinlock", 0, int(address))
+    with Trace(stage) as trace:
+        wait_in(stage, lock, "stopped", SLEEP_NEVER)
+    assert {holder["state"] for holder in row_for(trace.report, lock)["holders"]} == {"unknown"}
+
+
+def test_a_lost_holder_is_not_called_running(stage):
+    """The lock's history is evicted while its holder is away."""
+    lock = stage.lock("spinlock")
+    with Trace(stage) as trace:
+        with stage.held(lock, "running"), stopped(stage.holder.pid):
+            wait_until(lambda: not run(
+                ["bpftool", "map", "delete", "id", map_named(trace.process.pid, "histories"),
+                 "key", *lock.address.to_bytes(8, "little")], check=False).returncode, "a history")
+            stage.start_waiting(lock, spins_per_delay=SLEEP_NEVER)
+        stage.seen()
+    assert share(row_for(trace.report, lock), state="running") == 0
+    assert trace.report["lost"]["holder_table"] == 1
+
+
+def test_sleep_after_the_release_is_marked(stage):
+    lock = stage.lock("spinlock")
+    with Trace(stage) as trace:
+        wait_in(stage, lock, "stopped", SLEEP_SOON)
+    row = row_for(trace.report, lock)
+    assert 0 < row["backoff_ns"] < blamed_ns(row, pid=stage.holder.pid), row
+    assert share(row, state="unknown") < 0.05, row
+
+
 def test_faults_in_critical_sections(stage):
     lock = stage.lock("spinlock")
     stage.holder.query(f"SELECT fault({lock}, 1)")
@@ -266,6 +299,42 @@ def test_time_on_the_run_queue_is_shown_apart(stage):
     check_starvation(row_for(trace.report, lock)["runqueue_ns"], seen, starved_ns)
 
 
+def test_a_woken_waiter_without_a_cpu_holds_up_the_next(stage):
+    """PostgreSQL wakes the second waiter only once the first has run."""
+    lock = stage.lock("lwlock")
+    with stage.session() as second, Trace(stage) as trace:
+        with contextlib.ExitStack() as starving:
+            with stage.held(lock):
+                stage.start_waiting(lock)
+                stage.start_waiting(lock, waiter=second)
+                starving.enter_context(starved(stage, stage.waiter.pid))
+            time.sleep(SECONDS)
+        seen = stage.seen()
+        stage.seen(second)
+    row = row_for(trace.report, lock)
+    assert blamed_ns(row, pid=stage.waiter.pid, state="preempted") >= 0.9 * seen.runqueue_ns > 0
+    assert second.pid not in named_pids(row) and share(row, state="unknown") < 0.05, row
+
+
+@pytest.mark.parametrize("loads", [
+    {"wal-write": 12, "hot-page": 8, "wal-insert-spin": 4}, {"lock-manager": 32},
+    {"wal-insert-spin": 16}], ids="+".join)
+def test_default_options_keep_holders_under_saturating_load(cluster, loads):
+    def holders():
+        return [holder for report in trace.reports_so_far() for row in report["locks"]
+                for holder in row["holders"] or []]
+
+    with contextlib.ExitStack() as stack:
+        for workload, clients in loads.items():
+            stack.enter_context(cluster.load(workload, clients))
+        with Trace(cluster, "-i", "500ms") as trace, jostled():
+            trace.await_reports(5)
+            wait_until(lambda: total(holders(), "wait_ns") > 500e6, "half a second of waits")
+    cluster.await_pgbench_exit()
+    whole = {"holders": holders()}
+    assert blamed_ns(whole, state="unknown") <= 0.1 * blamed_ns(whole), trace.errors
+
+
 def gather(cluster, workload, clients, rows_of, field, enough):
     """Runs a load until a field of the chosen rows adds up to enough. Gives them as one row."""
     def rows():
@@ -300,7 +369,6 @@ def test_holders_in_the_servers_own_sections(cluster):
     shares = {state: share(whole, state=state) for state in ("preempted", "running")}
     assert named_pids(whole) <= backends
     # The section is a few instructions long, so only a holder without a CPU makes others sleep.
-    # Most of their time is still unknown: they sleep on after the lock is free.
     assert shares["preempted"] > 2 * shares["running"], shares
 
 

@@ -15,8 +15,7 @@ KINDS = {"spinlock", "lwlock", "buffer_header", "wait_list", "group_update"}
 STATES = {"running", "preempted", "throttled", "faulting", "sleeping", "stopped", "exited",
           "unknown"}
 
-# For a test that needs holders or hot sampling under a real load, or holders for over a second: the
-# hooks run for every task on the host, so a compiler next door can use up the guard's savings.
+# For a test that needs hot sampling, or page faults, under a real load.
 UNGUARDED = ("--max-overhead", "off")
 
 Json = dict[str, Any]
