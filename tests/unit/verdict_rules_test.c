@@ -181,7 +181,7 @@ static void spinlocks_of_the_wal_are_told_apart(void **state)
 	assert_string_equal(judge(), "wal_positions wal_insertion");
 }
 
-static void pg_oncpu_is_suggested_only_for_preempted_holders(void **state)
+static void pg_oncpu_is_suggested_for_spinlocks_only_if_preempted(void **state)
 {
 	for (enum holder_state holder = 0; holder < HOLDER_STATE_COUNT; holder++) {
 		begin(state);
@@ -193,15 +193,38 @@ static void pg_oncpu_is_suggested_only_for_preempted_holders(void **state)
 	}
 }
 
+static bool spinning_is_suggested(void **state, const char *name, enum holder_state holder)
+{
+	begin(state);
+	lock_add_holder(add_lwlock(name, 0, 5000, 5), 7, holder, SECONDS(5));
+	judge();
+	return strstr(first->next_step.text, "pg_oncpu");
+}
+
+static void pg_oncpu_is_suggested_only_for_lwlocks_that_spinning_helps(void **state)
+{
+	assert_false(spinning_is_suggested(state, "WALWrite", HOLDER_RUNNING));
+	assert_false(spinning_is_suggested(state, "LockManager", HOLDER_SLEEPING));
+	assert_true(spinning_is_suggested(state, "LockManager", HOLDER_RUNNING));
+	gauges[GAUGE_CPUS] = 1;
+	judge();
+	assert_omits(first->next_step, "pg_oncpu");
+	gauges[GAUGE_CPUS] = 16;
+	snapshot.conditions.has_hint_spins = true;
+	judge();
+	assert_omits(first->next_step, "pg_oncpu");
+}
+
 static void full_pages_are_blamed_only_if_their_volume_matters(void **state)
 {
 	struct lock_row *row = add_lwlock("WALWrite", 0, 1000, 5);
 
 	(void)state;
-	row->waits.modes[MODE_EXCLUSIVE] = 10;
+	row->waits.modes[MODE_EXCLUSIVE] = 1000;
 	tallies[TALLY_WAL_RECORDS] = 1000;
 	tallies[TALLY_WAL_BYTES] = 3000000;
 	assert_string_equal(judge(), "wal_insertion");
+	row->waits.modes[MODE_EXCLUSIVE] = 10;
 	row->waits.modes[MODE_UNTIL_FREE] = 990;
 	tallies[TALLY_WAL_FULL_PAGES] = 360;
 	assert_string_equal(judge(), "wal_flush");
@@ -303,8 +326,9 @@ int main(void)
 				       begin),
 		cmocka_unit_test_setup(cold_pool_is_not_told_to_grow, begin),
 		cmocka_unit_test_setup(spinlocks_of_the_wal_are_told_apart, begin),
-		cmocka_unit_test_setup(pg_oncpu_is_suggested_only_for_preempted_holders, begin),
-		cmocka_unit_test_setup(full_pages_are_blamed_only_if_their_volume_matters, begin),
+		cmocka_unit_test_setup(pg_oncpu_is_suggested_for_spinlocks_only_if_preempted, begin),
+		cmocka_unit_test_setup(pg_oncpu_is_suggested_only_for_lwlocks_that_spinning_helps, begin),
+cmocka_unit_test_setup(full_pages_are_blamed_only_if_their_volume_matters, begin),
 		cmocka_unit_test_setup(checkpoint_is_blamed_only_for_stalls_while_it_uses_the_disk,
 				       begin),
 		cmocka_unit_test_setup(io_workers_are_blamed_only_if_busy, begin),

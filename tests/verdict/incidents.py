@@ -4,17 +4,14 @@
 import contextlib
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Callable, ContextManager, Iterator, Optional, Sequence
 
 import pytest
 
 from tests.harness import Build, Cluster, Session, find_builds, wait_until
 
-from .loads import STATEMENTS, WIDE_ROWS, Load, loop, running, set_one_of
+from .loads import SCRIPTS, STATEMENTS, WIDE_ROWS, Load, loop, running, set_one_of
 from .recorded import Recorded, Settings, server
-
-HERE = Path(__file__).parent
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ def incident(stage: Callable[[Build], Iterator[Scene]]) -> None:
 
 
 def script(name: str) -> str:
-    file = HERE / "cases" / f"{name}.sql"
+    file = SCRIPTS / f"{name}.sql"
     return file.read_text() if file.exists() else ""
 
 
@@ -122,7 +119,7 @@ def subxact(build: Build) -> Iterator[Scene]:
 @incident
 def connection_storm(build: Build) -> Iterator[Scene]:
     with server(build) as cluster, cluster.pgbench(
-            "-n", "-C", "-c", 16, "-j", 16, "-T", 600, "-f", HERE / "cases/connection-storm.sql"):
+            "-n", "-C", "-c", 16, "-j", 16, "-T", 600, "-f", SCRIPTS / "connection-storm.sql"):
         yield Scene(cluster)
 
 
@@ -208,16 +205,9 @@ def hot_sequence(build: Build) -> Iterator[Scene]:
 
 @incident
 def rising_key(build: Build) -> Iterator[Scene]:
-    setup = "CREATE UNLOGGED TABLE events (id bigserial PRIMARY KEY);"
-    with server(build, setup=setup + "ALTER SEQUENCE events_id_seq CACHE 20;") as cluster, running(
-            cluster, Load("INSERT INTO events SELECT FROM generate_series(1, 200);", 32)):
-        yield Scene(cluster)
-
-
-@incident
-def cold_pool(build: Build) -> Iterator[Scene]:
-    with server(build, {"shared_buffers": "4GB"}, script("cold-pool.setup")) as cluster, running(
-            cluster, Load(script("cold-pool"), 32)):
+    setup = "CREATE UNLOGGED TABLE feed (at timestamptz); CREATE INDEX ON feed (at);"
+    load = Load("INSERT INTO feed SELECT clock_timestamp() FROM generate_series(1, 100);")
+    with server(build, setup=setup) as cluster, running(cluster, load):
         yield Scene(cluster)
 
 

@@ -6,9 +6,10 @@ import os
 from dataclasses import dataclass, field
 from typing import Iterator, Mapping
 
-from tests.harness import Cluster, scratch, spawn, stop, wait_until
+from tests.harness import TOP, Cluster, scratch, spawn, stop, wait_until
 from tests.harness.cluster import WORKLOADS
 
+SCRIPTS = TOP / "tests/verdict/cases"
 STATEMENTS = {"shared_preload_libraries": "pg_stat_statements"}
 
 
@@ -180,6 +181,10 @@ CASES = {
     "buffer_churn": Case(
         read_pages("in_all_partitions", hogs=6), read_pages("few", hogs=6),
         r"accesses missed.* shared_buffers is 1 MB", PAGES, FEW_BUFFERS),
+    "cold_buffers": Case(
+        Load((SCRIPTS / "cold-pool.sql").read_text(), 6, hogs=6), Load(TRACKED, 6, hogs=6),
+        r"still had unused buffers", (SCRIPTS / "cold-pool.setup.sql").read_text(),
+        {"shared_buffers": "4GB"}),
     "hot_mapping_partition": Case(
         read_pages("in_one_partition"), read_pages("in_all_partitions"),
         r"partition 7 alone", PAGES, FEW_BUFFERS),

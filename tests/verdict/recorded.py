@@ -73,7 +73,8 @@ class Recorded(Cluster):
         """On a saturated machine it takes far longer to attach."""
         self.recording = scratch("recording") / "recording.jsonl"
         self._recorder = spawn([PGSTALL, "record", "-p", self.pid, "-i", "500ms", "-o",
-                                self.recording], env=default_environment())
+                                self.recording], env=default_environment(),
+                               stderr=subprocess.PIPE)
         try:
             self._await_lines(2)
             yield
@@ -85,7 +86,7 @@ class Recorded(Cluster):
 
     def _await_lines(self, count: int) -> None:
         def has_them() -> bool:
-            assert self._recorder.poll() is None, "pgstall record ended"
+            assert self._recorder.poll() is None, self._recorder.communicate()[1]
             return self._lines() >= count
 
         wait_until(has_them, "the recording to grow", 300, period=0.05)

@@ -5,12 +5,13 @@
 #include "pgstall/report/verdict/culprit.h"
 #include "pgstall/report/verdict/prose.h"
 
-/* docs/verdict.md explains each. */
+/* docs/verdict.md explains most of these. */
 #define SATURATED_CPUS 0.75
 #define CLIENT_RATIO 2
 #define THROTTLED_PERIODS 0.25
 #define STARVED_BACKENDS 2
 #define BACKENDS_PER_CPU 2
+#define LEAST_SAMPLES 100
 #define STORM_PER_SECOND 20
 #define CONNECTION_COST_NS (5 * NS_PER_MS)
 
@@ -85,6 +86,28 @@ static void say_cpus(const struct snapshot *snapshot, struct finding *finding)
 								   : ", unless it has a quota");
 }
 
+static void say_profile(const struct snapshot *snapshot, struct finding *finding)
+{
+	struct sampled all = profile_total(snapshot);
+	const struct profile_row *row, *top = NULL;
+	double kernel = 0;
+
+	if (all.samples < LEAST_SAMPLES)
+		return;
+	for_each_row(row, snapshot->profile) {
+		if (!strcmp(row->key.file, KERNEL_FILE))
+			kernel += row->own.usage.ns;
+		if (!top && strcmp(row->key.function, OTHERS) != 0)
+			top = row;
+	}
+	if (kernel >= MOST * all.usage.ns)
+		prose_add(&finding->evidence, "About %.0f%% of the CPU time was in the kernel.",
+			  percent(kernel, all.usage.ns));
+	if (top && top->own.usage.ns >= QUEUE_SHARE * all.usage.ns)
+		prose_add(&finding->evidence, "The function %s took about %.0f%% of the CPU time.",
+			  top->key.function, percent(top->own.usage.ns, all.usage.ns));
+}
+
 static void say_consumers(const struct snapshot *snapshot, struct finding *finding)
 {
 	static const char *const words[PROCESS_KIND_COUNT] = {
@@ -100,6 +123,7 @@ static void say_consumers(const struct snapshot *snapshot, struct finding *findi
 		if (words[kind] && share_of_kind(snapshot, kind) >= QUEUE_SHARE)
 			prose_add(&finding->evidence, "%s used %.0f%% of its CPU time.",
 				  words[kind], 100 * share_of_kind(snapshot, kind));
+	say_profile(snapshot, finding);
 	blame_sessions(snapshot, WAIT_CPU, "the time", finding);
 }
 
@@ -192,6 +216,21 @@ void cpu_advise(const struct snapshot *snapshot, struct prose *next_step)
 			  BACKENDS_PER_CPU * ceil(cpus));
 }
 
+/*
+ * Running counts only if the CPUs are full. A backend that a lock has put to sleep queues for a CPU
+ * because of that lock too, so neither is credited with that time.
+ */
+static double shortage_ns(const struct snapshot *snapshot, const struct verdict *verdict)
+{
+	double queued = verdict->part_ns[PART_RUNQUEUE];
+	const struct wait_event_row *row;
+
+	for_each_row(row, snapshot->wait_events)
+		if (event_part(row) == PART_LOCKS || event_part(row) == PART_HEAVYWEIGHT)
+			queued -= (double)row->runqueue_ns;
+	return fmax(queued, 0) + (cpus_are_saturated(snapshot) ? verdict->part_ns[PART_CPU] : 0);
+}
+
 bool cpu_diagnose(const struct snapshot *snapshot, const struct verdict *verdict,
 		  struct finding *finding)
 {
@@ -204,6 +243,7 @@ bool cpu_diagnose(const struct snapshot *snapshot, const struct verdict *verdict
 	if (workers_fill_cpus(snapshot, finding))
 		return true;
 	finding->id = CPU_SHORTAGE;
+	finding->wait_ns = shortage_ns(snapshot, verdict);
 	finding_retitle(finding, "Backends queue for a CPU");
 	say_load(snapshot, finding);
 	say_cpus(snapshot, finding);

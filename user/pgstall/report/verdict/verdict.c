@@ -71,6 +71,7 @@ static bool confirm(const struct inquiry *inquiry, const struct rule *rule,
 			finding.part = part;
 	if (finding.part == PART_LOCKS && family->ended < FINDING_WAITS && !rule->explains_stalls)
 		return false;
+	finding.share = ratio(family->ns, inquiry->verdict->working_ns);
 	finding_retitle(&finding, "%s", rule->title);
 	if (!rule->has_own_evidence && family->ended + family->open > 0)
 		say_waits(family, &finding);

@@ -5,6 +5,10 @@
 #include "pgstall/report/verdict/culprit.h"
 #include "pgstall/report/verdict/rules/rules.h"
 
+/* docs/verdict.md explains these. */
+#define SPINNING_WAITS_PER_S 200
+#define SPINNING_AWAKE_SHARE 0.75
+
 static double with_stopped_holder(const struct snapshot *snapshot, const struct wait *wait)
 {
 	(void)snapshot;
@@ -74,20 +78,46 @@ static bool describe_memory(const struct snapshot *snapshot, const struct family
 	return true;
 }
 
-/* pg_oncpu shortens the sleeps of those who wait for a spinlock whose holder was preempted. */
+/*
+ * Spinning has been measured to pay for one partition of the lock table, a sequence and the end of
+ * an index, and not for a table's pages, the WAL or a holder that sleeps.
+ */
+static bool spinning_would_help(const struct snapshot *snapshot, const struct family *family,
+				const struct finding *finding)
+{
+	const struct wait *wait = family_is_concentrated(family) ? family->object.wait : NULL;
+
+	if (family->relation.ns >= MOST * family->ns)
+		wait = family->relation.wait;
+	if (!wait || finding->share < QUEUE_SHARE || cpus_allowed(snapshot) < 2 ||
+	    family->ended * NS_PER_S < SPINNING_WAITS_PER_S * (double)snapshot->length_ns ||
+	    family->holder_ns[HOLDER_RUNNING] + family->holder_ns[HOLDER_PREEMPTED] <
+		    SPINNING_AWAKE_SHARE * family->ns)
+		return false;
+	return wait_is_among(wait, "LockManager") ||
+	       (wait_is_among(wait, "BufferContent") && !wait_may_be_for_rows(wait) &&
+		!snapshot->conditions.own_content_locks);
+}
+
 static void suggest_pg_oncpu(const struct snapshot *snapshot, const struct family *family,
 			     struct finding *finding)
 {
-	double helped = 0;
+	double preempted = 0;
 
+	if (snapshot->conditions.has_hint_spins)
+		return;
 	for (size_t i = 0; i < family->count; i++) {
 		const struct wait *wait = family->members[i].wait;
 
 		if (wait->key && wait->key->kind == LOCK_SPINLOCK)
-			helped += wait->holder_ns[HOLDER_PREEMPTED];
+			preempted += wait->holder_ns[HOLDER_PREEMPTED];
 	}
-	if (helped >= MOST * family->ns && !snapshot->conditions.has_hint_spins)
-		prose_add(&finding->next_step, "The extension pg_oncpu shortens such waits.");
+	if (preempted >= MOST * family->ns)
+		prose_add(&finding->next_step,
+			  "The extension pg_oncpu shortens such waits, but adds no throughput.");
+	else if (spinning_would_help(snapshot, family, finding))
+		prose_add(&finding->next_step,
+			  "The extension pg_oncpu may help: it spins where a sleep costs more.");
 }
 
 static bool describe_load(const struct snapshot *snapshot, const struct family *family,
@@ -113,7 +143,7 @@ void holders_describe(const struct snapshot *snapshot, const struct family *fami
 
 	if (holder_ns[HOLDER_PREEMPTED] >= MOST * family->ns)
 		prose_add(&finding->evidence,
-			  "For %s%.0f%% of the time the holder had lost its CPU.", about,
+			  "For %s%.0f%% of the time the holder lacked a CPU.", about,
 			  percent(holder_ns[HOLDER_PREEMPTED], family->ns));
 	else if (holder_ns[HOLDER_SLEEPING] >= MOST * family->ns)
 		prose_add(&finding->evidence,

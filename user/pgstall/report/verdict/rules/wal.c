@@ -52,10 +52,24 @@ static bool wal_is_bulky(const struct snapshot *snapshot)
  * The mode tells two causes apart: a commit waits until WALWrite is free, while a backend that
  * finds the WAL buffers full takes the lock.
  */
+static double for_buffers_ns(const struct family *family)
+{
+	double ns = 0;
+
+	for (size_t i = 0; i < family->count; i++) {
+		const struct lock_row *row = family->members[i].wait->row;
+
+		if (row && wait_is_among(family->members[i].wait, "WALWrite"))
+			ns += family->members[i].ns * ratio((double)row->waits.modes[MODE_EXCLUSIVE],
+							    (double)row->waits.count);
+	}
+	return ns;
+}
+
 static bool commits_wait(const struct family *family)
 {
-	return family_among(family, FLUSH_WAITS "|" BEHIND_ROOT).ns >= MOST * family->ns &&
-	       family->modes[MODE_EXCLUSIVE] <= family->modes[MODE_UNTIL_FREE];
+	return family_among(family, FLUSH_WAITS "|" BEHIND_ROOT).ns - for_buffers_ns(family) >=
+	       MOST * family->ns;
 }
 
 /* For how long a checkpoint kept the disk busy. It spends most of its writing phase pausing. */
@@ -123,10 +137,8 @@ static bool checkpoint_stalls(const struct snapshot *snapshot, const struct fami
 		return false;
 	if (!wait_is_among(stalled.wait, "WAL*|IO:WAL*|" BEHIND_ROOT))
 		finding_retitle(finding, "A checkpoint keeps the disk busy, and stalls backends");
-	prose_add(&finding->evidence,
-		  "A checkpoint wrote for %s and synced for %s. Backends stalled for %s in all, "
-		  "mainly on %s, the longest for %s.",
-		  format_ns(writing).text, format_ns(syncing).text, format_ns(family->ns).text,
+	prose_add(&finding->evidence, "A checkpoint %s for %s.", syncing > 0 ? "synced files" : "wrote pages", format_ns(syncing > 0 ? syncing : writing).text);
+	prose_add(&finding->evidence, "Backends stalled for %s in all, mainly on %s, the longest for %s.", format_ns(family->ns).text,
 		  stalled.wait->name.text, format_ns(family->max_ns).text);
 	if (snapshot->activity.longest_no_commit_ns)
 		prose_add(&finding->evidence, "Nothing committed for %s.",
@@ -274,14 +286,13 @@ static bool describe_wal(const struct snapshot *snapshot, const struct family *f
 			  "Backends wrote %.0f records and %.1f MB of WAL a second.",
 			  per_second(snapshot, TALLY_WAL_RECORDS),
 			  per_second(snapshot, TALLY_WAL_BYTES) / MEGABYTE);
-	if (family->modes[MODE_EXCLUSIVE] >= family->modes[MODE_UNTIL_FREE] &&
-	    family_among(family, "WALBufMapping|WALWrite").ns >= MOST * family->ns) {
+	if (family_among(family, "WALBufMapping").ns + for_buffers_ns(family) >= MOST * family->ns) {
 		prose_add(&finding->next_step, "The WAL buffers fill up, so raise wal_buffers.");
 		if (pages > 0)
 			prose_add(&finding->evidence, "wal_buffers is %g MB.",
 				  (double)pages * PAGE_BYTES / MEGABYTE);
 	}
-	if (events_sum(snapshot, FLUSH_EVENTS).ns >= MOST * (double)snapshot->length_ns) {
+	if (wal_is_bulky(snapshot) && backends_in(snapshot, events_sum(snapshot, FLUSH_EVENTS).ns) >= MOST) {
 		finding_retitle(finding, "Backends write WAL faster than the disk takes it");
 		prose_add(&finding->next_step, "Or give pg_wal a disk with more throughput.");
 	}
