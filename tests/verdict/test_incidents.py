@@ -28,7 +28,7 @@ RIGHT = {
     "notify": Right("notify_lock", "NOTIFY", ("Lock:object", "Notify less often")),
     "copy_extend": Right("relation_extension", "extend", ("Lock:extend", "sink", "partition")),
     "syncrep": Right("synchronous_standby", "synchronous standby that is absent",
-                     ("8 still wait for IPC:SyncRep", "synchronous_standby_names is absent")),
+                     ("8 processes still wait for IPC:SyncRep", "standby_names is 'absent'")),
     "fk_multixact": Right("multixact_cache", "foreign keys.* multixacts",
                           ("backfill", "End the long transaction"), "rising key"),
     "aio_workers": Right("io_workers", "too few I/O workers",

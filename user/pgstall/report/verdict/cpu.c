@@ -14,6 +14,7 @@
 #define LEAST_SAMPLES 100
 #define STORM_PER_SECOND 20
 #define CONNECTION_COST_NS (5 * NS_PER_MS)
+#define CONNECTION_COST_FORKS 8
 
 static double cpus_used(const struct snapshot *snapshot)
 {
@@ -86,6 +87,14 @@ static void say_cpus(const struct snapshot *snapshot, struct finding *finding)
 								   : ", unless it has a quota");
 }
 
+static void blame_sessions(const struct snapshot *snapshot, struct finding *finding)
+{
+	const struct active_owner *session = say_sessions(snapshot, WAIT_CPU, &finding->who);
+
+	if (session)
+		finding->pid = session->pid;
+}
+
 static void say_profile(const struct snapshot *snapshot, struct finding *finding)
 {
 	struct sampled all = profile_total(snapshot);
@@ -124,7 +133,7 @@ static void say_consumers(const struct snapshot *snapshot, struct finding *findi
 			prose_add(&finding->evidence, "%s used %.0f%% of its CPU time.",
 				  words[kind], 100 * share_of_kind(snapshot, kind));
 	say_profile(snapshot, finding);
-	blame_sessions(snapshot, WAIT_CPU, "the time", finding);
+	blame_sessions(snapshot, finding);
 }
 
 static bool quota_throttles(const struct snapshot *snapshot, struct finding *finding)
@@ -153,8 +162,9 @@ static bool connections_storm(const struct snapshot *snapshot, struct finding *f
 			    tally_of(snapshot, TALLY_FORKS_NS));
 	double running = backends_in(snapshot, (double)activity->cpu_by_kind[PROCESS_POSTMASTER]);
 	double queued = backends_in(snapshot, tally_of(snapshot, TALLY_POSTMASTER_RUNQUEUE_NS));
-	/* How much of the backends' CPU time that many starts and exits can account for. */
-	double share = fmin(ratio(rate * CONNECTION_COST_NS / NS_PER_S, cpus_used(snapshot)), 1);
+	/* The CPUs that so many starts and exits can take. The second term is for slow machines. */
+	double cost = fmax(rate * CONNECTION_COST_NS / NS_PER_S, CONNECTION_COST_FORKS * running);
+	double share = fmin(ratio(cost, cpus_used(snapshot)), 1);
 
 	if (rate < STORM_PER_SECOND || (share < MOST && running < MOST))
 		return false;
@@ -186,7 +196,7 @@ static bool workers_fill_cpus(const struct snapshot *snapshot, struct finding *f
 	prose_add(&finding->evidence, "They used %.0f%% of the server's CPU time.", 100 * share);
 	say_load(snapshot, finding);
 	say_cpus(snapshot, finding);
-	blame_sessions(snapshot, WAIT_CPU, "the time", finding);
+	blame_sessions(snapshot, finding);
 	if (each >= 0)
 		prose_add(&finding->next_step,
 			  "Lower max_parallel_workers_per_gather (now %d) or max_parallel_workers.",

@@ -12,6 +12,8 @@
 /* A session is named only if polls found it in these waits for about this long. */
 #define LEAST_SAMPLED_NS (NS_PER_S * 2 / 5)
 
+#define STATEMENT_COLUMNS 60
+
 struct process_label process_label(pid_t pid, pid_t inner_pid, const char *name)
 {
 	struct process_label label;
@@ -27,7 +29,6 @@ bool blame_transaction(const struct long_transaction *transaction, struct findin
 	if (!transaction->pid || transaction->age_ns < STUCK_NS)
 		return false;
 	finding->pid = transaction->pid;
-	finding->inner_pid = transaction->inner_pid;
 	prose_add(&finding->who, "%s has had a transaction open for %s%s.",
 		  process_label(transaction->pid, transaction->inner_pid, transaction->application)
 			  .text,
@@ -112,7 +113,6 @@ bool blame_holder(const struct snapshot *snapshot, const struct family *family,
 	if (!(holder = winner.source))
 		return false;
 	finding->pid = holder->pid;
-	finding->inner_pid = holder->inner_pid;
 	prose_add(
 		&finding->who, "%s held the lock for %.0f%% of that time.",
 		process_label(holder->pid, holder->inner_pid, session_name(snapshot, &holder->who))
@@ -139,8 +139,7 @@ static uint64_t key_of_statement(const struct active_owner *owner)
 /* NULL unless one owner, by `key_of`, has most of a table's time in those waits. */
 static const struct active_owner *find_owner(const struct snapshot *snapshot,
 					     const struct row_table *table, const char *waits,
-					     uint64_t (*key_of)(const struct active_owner *),
-					     double *percentage)
+					     uint64_t (*key_of)(const struct active_owner *))
 {
 	struct stakes stakes = { 0 };
 	struct stake winner;
@@ -153,52 +152,49 @@ static const struct active_owner *find_owner(const struct snapshot *snapshot,
 				   &row->key.owner);
 	}
 	winner = stakes_winner(&stakes, stakes.ns);
-	*percentage = percent(winner.ns, stakes.ns);
 	return winner.ns >= LEAST_SAMPLED_NS ? winner.source : NULL;
 }
 
-static void blame_statement(const struct snapshot *snapshot, const char *waits, const char *time,
-			    struct finding *finding)
+/* "UPDATE (query id 42)" */
+static struct prose statement_label(const struct snapshot *snapshot,
+				    const struct active_owner *owner)
 {
-	double share;
-	const struct active_owner *owner =
-		find_owner(snapshot, &statement_rows, waits, key_of_statement, &share);
-	const char *text;
-	char id[40] = "";
+	const char *text = snapshot_name(snapshot, name_key_of(NAME_QUERY, owner->who.query_id));
+	struct prose label = { "" };
 
-	if (!owner)
-		return;
-	text = snapshot_name(snapshot, name_key_of(NAME_QUERY, owner->who.query_id));
 	if (!text)
-		text = owner->text;
+		text = owner->text[0] ? owner->text : "one statement";
+	prose_add(&label, "%.*s%s", STATEMENT_COLUMNS, text,
+		  strlen(text) > STATEMENT_COLUMNS ? ".." : "");
 	if (owner->who.query_id)
-		snprintf(id, sizeof(id), "%squery id %" PRId64, text[0] ? ", " : "",
-			 (int64_t)owner->who.query_id);
-	prose_add(&finding->who, "One statement has about %.0f%%%s%s: %.60s%s%s.", share,
-		  finding->who.text[0] ? "" : " of ", finding->who.text[0] ? "" : time, text,
-		  strlen(text) > 60 ? ".." : "", id);
+		prose_add(&label, "(query id %" PRId64 ")", (int64_t)owner->who.query_id);
+	return label;
 }
 
-void blame_sessions(const struct snapshot *snapshot, const char *waits, const char *time,
-		    struct finding *finding)
+const struct active_owner *say_sessions(const struct snapshot *snapshot, const char *waits,
+					struct prose *prose)
 {
-	const struct active_owner *owner;
+	const struct active_owner *session, *application, *statement;
+	struct prose who = { "" };
 	const char *name;
-	double share;
 
-	if ((owner = find_owner(snapshot, &session_rows, waits, key_of_session, &share))) {
-		finding->pid = owner->pid;
-		finding->inner_pid = owner->inner_pid;
-		prose_add(&finding->who, "%s has about %.0f%% of %s.",
-			  process_label(owner->pid, owner->inner_pid,
-					session_name(snapshot, &owner->who))
-				  .text,
-			  share, time);
-	} else if ((owner = find_owner(snapshot, &session_rows, waits, key_of_application,
-				       &share)) &&
-		   (name = snapshot_text(snapshot, owner->who.application)) && name[0]) {
-		prose_add(&finding->who, "Sessions of %s have about %.0f%% of %s.", name, share,
-			  time);
-	}
-	blame_statement(snapshot, waits, time, finding);
+	session = find_owner(snapshot, &session_rows, waits, key_of_session);
+	application = find_owner(snapshot, &session_rows, waits, key_of_application);
+	statement = find_owner(snapshot, &statement_rows, waits, key_of_statement);
+	name = application ? snapshot_text(snapshot, application->who.application) : NULL;
+	if (session)
+		prose_add(&who, "%s",
+			  process_label(session->pid, session->inner_pid,
+					session_name(snapshot, &session->who))
+				  .text);
+	else if (name && name[0])
+		prose_add(&who, "sessions of %s", name);
+	else if (statement)
+		prose_add(&who, "sessions");
+	if (statement)
+		prose_add(&who, "in %s", statement_label(snapshot, statement).text);
+	if (who.text[0])
+		prose_add(prose, "%s: mostly %s.", strcmp(waits, WAIT_CPU) ? "Waiting" : "Running",
+			  who.text);
+	return session;
 }

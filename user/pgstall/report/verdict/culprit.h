@@ -27,9 +27,9 @@ bool blame_holder(const struct snapshot *snapshot, const struct family *family,
 
 /*
  * Names the session, or else the application, and the statement that have most of the active time
- * in some waits. Those are for name_is_among(), and WAIT_CPU is one. `time` is what to call it.
+ * in some waits. Those are for name_is_among(), or WAIT_CPU. Returns the session, or NULL.
  */
-void blame_sessions(const struct snapshot *snapshot, const char *waits, const char *time,
-		    struct finding *finding);
+const struct active_owner *say_sessions(const struct snapshot *snapshot, const char *waits,
+					struct prose *prose);
 
 #endif

@@ -48,8 +48,7 @@ static void say_waits(const struct family *family, struct finding *finding)
 
 	if (family->ended < 1)
 		prose_add(&finding->evidence,
-			  "%.0f still wait%s%s for %s, the longest for %s so far.", waits,
-			  waits > 1 ? "" : "s", mainly, name, format_ns(family->max_ns).text);
+			  "%.0f %s%s for %s, the longest for %s so far.", waits, waits > 1 ? "processes still wait" : "process still waits", mainly, name, format_ns(family->max_ns).text);
 	else
 		prose_add(&finding->evidence, "%.0f wait%s%s for %s%s took %s, the longest %s.",
 			  waits, plural(waits), mainly, name, mainly[0] ? "," : "",
@@ -81,11 +80,8 @@ static bool confirm(const struct inquiry *inquiry, const struct rule *rule,
 		return false;
 	if (finding.part == PART_LOCKS && !rule->explains_stalls)
 		holders_describe(snapshot, family, &finding);
-	if (!finding.who.text[0] && !blame_holder(snapshot, family, &finding) && rule->waits) {
-		blame_sessions(snapshot, rule->waits, "these waits", &finding);
-		/* That session suffers, and need not be the cause. */
-		finding.pid = finding.inner_pid = 0;
-	}
+	if (!finding.who.text[0] && !blame_holder(snapshot, family, &finding) && rule->waits)
+		say_sessions(snapshot, rule->waits, &finding.who);
 	keep_finding(inquiry->verdict, &finding);
 	return true;
 }

@@ -142,9 +142,8 @@ void holders_describe(const struct snapshot *snapshot, const struct family *fami
 	const double *holder_ns = family->holder_ns;
 
 	if (holder_ns[HOLDER_PREEMPTED] >= MOST * family->ns)
-		prose_add(&finding->evidence,
-			  "For %s%.0f%% of the time the holder lacked a CPU.", about,
-			  percent(holder_ns[HOLDER_PREEMPTED], family->ns));
+		prose_add(&finding->evidence, "For %s%.0f%% of the time the holder lacked a CPU.",
+			  about, percent(holder_ns[HOLDER_PREEMPTED], family->ns));
 	else if (holder_ns[HOLDER_SLEEPING] >= MOST * family->ns)
 		prose_add(&finding->evidence,
 			  "For %s%.0f%% of the time the holder was itself waiting.", about,

@@ -125,7 +125,6 @@ static const struct lock_root_row *say_root(const struct snapshot *snapshot,
 			root->blocked_now ? "blocks" : "blocked", blocked, plural(blocked));
 	finding->root = root;
 	finding->pid = root->key.pid;
-	finding->inner_pid = root->peak.root.inner_pid;
 	say_queue(root, finding);
 	if (family->root_count > 1)
 		prose_add(&finding->evidence, "It caused %.0f%% of this, and %zu others the rest.",
@@ -271,11 +270,9 @@ static bool describe_turns(const struct snapshot *snapshot, const struct family 
 		if (doings[doing].next_step)
 			prose_add(&finding->next_step, "%s", doings[doing].next_step);
 	}
-	blame_sessions(snapshot, names, "these waits", finding);
-	finding->pid = finding->inner_pid = 0;
+	say_sessions(snapshot, names, &finding->who);
 	if (root && root->peak.root.pid)
-		prose_add(&finding->who, "The lock changes hands; %s was one holder.",
-			  locker_label(&root->peak.root).text);
+		prose_add(&finding->who, "Holders take turns, such as %s.", locker_label(&root->peak.root).text);
 	return true;
 }
 

@@ -60,8 +60,9 @@ static double for_buffers_ns(const struct family *family)
 		const struct lock_row *row = family->members[i].wait->row;
 
 		if (row && wait_is_among(family->members[i].wait, "WALWrite"))
-			ns += family->members[i].ns * ratio((double)row->waits.modes[MODE_EXCLUSIVE],
-							    (double)row->waits.count);
+			ns += family->members[i].ns *
+			      ratio((double)row->waits.modes[MODE_EXCLUSIVE],
+				    (double)row->waits.count);
 	}
 	return ns;
 }
@@ -137,9 +138,13 @@ static bool checkpoint_stalls(const struct snapshot *snapshot, const struct fami
 		return false;
 	if (!wait_is_among(stalled.wait, "WAL*|IO:WAL*|" BEHIND_ROOT))
 		finding_retitle(finding, "A checkpoint keeps the disk busy, and stalls backends");
-	prose_add(&finding->evidence, "A checkpoint %s for %s.", syncing > 0 ? "synced files" : "wrote pages", format_ns(syncing > 0 ? syncing : writing).text);
-	prose_add(&finding->evidence, "Backends stalled for %s in all, mainly on %s, the longest for %s.", format_ns(family->ns).text,
-		  stalled.wait->name.text, format_ns(family->max_ns).text);
+	prose_add(&finding->evidence, "A checkpoint %s for %s.",
+		  syncing > 0 ? "synced files" : "wrote pages",
+		  format_ns(syncing > 0 ? syncing : writing).text);
+	prose_add(&finding->evidence,
+		  "Backends stalled for %s in all, mainly on %s, the longest for %s.",
+		  format_ns(family->ns).text, stalled.wait->name.text,
+		  format_ns(family->max_ns).text);
 	if (snapshot->activity.longest_no_commit_ns)
 		prose_add(&finding->evidence, "Nothing committed for %s.",
 			  format_ns((double)snapshot->activity.longest_no_commit_ns).text);
@@ -186,8 +191,8 @@ static bool standby_is_awaited(const struct snapshot *snapshot, const struct fam
 		finding_retitle(finding,
 				"Commits wait for a synchronous standby that is absent or silent");
 	}
-	if (names[0])
-		prose_add(&finding->evidence, "synchronous_standby_names is %s.", names);
+	if (names[0] && strcmp(names, SETTING_EMPTY) != 0)
+		prose_add(&finding->evidence, "synchronous_standby_names is '%s'.", names);
 	if (none_connected || family->ended < 1)
 		prose_add(&finding->next_step,
 			  "Bring the standby back (see pg_stat_replication). If you can do without "
@@ -286,13 +291,15 @@ static bool describe_wal(const struct snapshot *snapshot, const struct family *f
 			  "Backends wrote %.0f records and %.1f MB of WAL a second.",
 			  per_second(snapshot, TALLY_WAL_RECORDS),
 			  per_second(snapshot, TALLY_WAL_BYTES) / MEGABYTE);
-	if (family_among(family, "WALBufMapping").ns + for_buffers_ns(family) >= MOST * family->ns) {
+	if (family_among(family, "WALBufMapping").ns + for_buffers_ns(family) >=
+	    MOST * family->ns) {
 		prose_add(&finding->next_step, "The WAL buffers fill up, so raise wal_buffers.");
 		if (pages > 0)
 			prose_add(&finding->evidence, "wal_buffers is %g MB.",
 				  (double)pages * PAGE_BYTES / MEGABYTE);
 	}
-	if (wal_is_bulky(snapshot) && backends_in(snapshot, events_sum(snapshot, FLUSH_EVENTS).ns) >= MOST) {
+	if (wal_is_bulky(snapshot) &&
+	    backends_in(snapshot, events_sum(snapshot, FLUSH_EVENTS).ns) >= MOST) {
 		finding_retitle(finding, "Backends write WAL faster than the disk takes it");
 		prose_add(&finding->next_step, "Or give pg_wal a disk with more throughput.");
 	}
