@@ -149,9 +149,9 @@ def hot_row(build: Build) -> Iterator[Scene]:
 @incident
 def slow_fsync(build: Build) -> Iterator[Scene]:
     """150 flushes a second, of a few MB of WAL that is mostly images of pages."""
-    with server(build, setup=WIDE_ROWS.replace("fillfactor = 90", "fillfactor = 20") + "CHECKPOINT;",
-                flush_us=6667) as cluster, running(cluster, Load(
-            "\\set id random(0, 159999)\nUPDATE wide SET hits = hits + 1 WHERE id = :id;", 8)):
+    setup = WIDE_ROWS.replace("fillfactor = 90", "fillfactor = 20") + "CHECKPOINT;"
+    load = Load("\\set id random(0, 159999)\nUPDATE wide SET hits = hits + 1 WHERE id = :id;", 8)
+    with server(build, setup=setup, flush_us=6667) as cluster, running(cluster, load):
         yield Scene(cluster)
 
 

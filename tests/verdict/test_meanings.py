@@ -9,11 +9,14 @@ import pytest
 
 from tests.harness import BUILD, TOP
 
+from .incidents import build_of
+
 # Waits for work, or in processes that serve no client.
 IDLE = ["Activity:*", "Client:ClientRead", "Client:WalSender*", "IPC:WalReceiver*",
         "IPC:ArchiveCleanupCommand", "IPC:RecoveryEndCommand", "IPC:CheckpointDelay*",
         "Timeout:CheckpointWriteDelay", "Timeout:RecoveryRetrieveRetryInterval",
-        "Timeout:WalSummarizerError", "IO:WalSummary*", "LWLock:WALSummarizer", "LWLock:Autovacuum*"]
+        "Timeout:WalSummarizerError", "IO:WalSummary*", "LWLock:WALSummarizer",
+        "LWLock:Autovacuum*"]
 
 # Brief steps of starting a server or a process, or of a rare command.
 RARE = ["IO:LockFile*", "IO:*TimelineHistory*", "IO:WalBootstrap*", "IO:WalSyncMethodAssign",
@@ -32,10 +35,9 @@ def finding_ids(events):
 
 
 @pytest.mark.live
-def test_events_of_a_server(each_major, start_cluster):
-    if each_major.major < 17:
-        pytest.skip("pg_wait_events came with PostgreSQL 17")
-    events = start_cluster(each_major).sql("SELECT type || ':' || name FROM pg_wait_events").split()
+def test_events_of_a_server(start_cluster):
+    cluster = start_cluster(build_of([19, 18, 17]))
+    events = cluster.sql("SELECT type || ':' || name FROM pg_wait_events").split()
     assert len(events) > 250
     assert not [event for event, found in zip(events, finding_ids(events), strict=True)
                 if found in ("-", "unknown_wait", "contended_lock")

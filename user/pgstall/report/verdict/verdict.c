@@ -47,8 +47,9 @@ static void say_waits(const struct family *family, struct finding *finding)
 	double waits = family->ended + family->open;
 
 	if (family->ended < 1)
-		prose_add(&finding->evidence,
-			  "%.0f %s%s for %s, the longest for %s so far.", waits, waits > 1 ? "processes still wait" : "process still waits", mainly, name, format_ns(family->max_ns).text);
+		prose_add(&finding->evidence, "%.0f %s%s for %s, the longest for %s so far.", waits,
+			  waits > 1 ? "processes still wait" : "process still waits", mainly, name,
+			  format_ns(family->max_ns).text);
 	else
 		prose_add(&finding->evidence, "%.0f wait%s%s for %s%s took %s, the longest %s.",
 			  waits, plural(waits), mainly, name, mainly[0] ? "," : "",

@@ -49,7 +49,7 @@ struct finding {
 	enum time_part part;		       /* that has most of its time */
 	double wait_ns, share;		       /* of the working time */
 	struct prose evidence, who, next_step; /* `who` is empty if that is not known */
-	pid_t pid;		       /* of the process that causes it, or 0 */
+	pid_t pid;			       /* of the process that causes it, or 0 */
 	bool burns_cpu;			       /* its cause makes work as well as waits */
 
 	/* What was waited for, if that is known. They point into the snapshot. */

@@ -272,7 +272,8 @@ static bool describe_turns(const struct snapshot *snapshot, const struct family 
 	}
 	say_sessions(snapshot, names, &finding->who);
 	if (root && root->peak.root.pid)
-		prose_add(&finding->who, "Holders take turns, such as %s.", locker_label(&root->peak.root).text);
+		prose_add(&finding->who, "Holders take turns, such as %s.",
+			  locker_label(&root->peak.root).text);
 	return true;
 }
 
