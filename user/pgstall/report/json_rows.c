@@ -94,13 +94,12 @@ static json_t *json_of_page(const struct snapshot *snapshot, const struct page *
 	if (!page->relfilenode)
 		return json_null();
 	return json_pack(
-		"{so so so so ss so so sb}", "tablespace", json_of_count(page->tablespace),
-		"database", json_of_count(page->database), "database_name",
+		"{so so so so ss so so}", "tablespace", json_of_count(page->tablespace), "database",
+		json_of_count(page->database), "database_name",
 		json_of_text(snapshot_name(snapshot, name_key_of(NAME_DATABASE, page->database))),
 		"relfilenode", json_of_count(page->relfilenode), "fork", fork_name(page->fork),
 		"block", json_of_count(page->block), "relation",
-		json_of_text(snapshot_name(snapshot, name_key_of_page(page))), "catalog",
-		page_is_catalog(page));
+		json_of_text(snapshot_name(snapshot, name_key_of_page(page))));
 }
 
 static json_t *json_of_tags(const struct snapshot *snapshot, const struct lock_row *row)
@@ -133,6 +132,8 @@ json_t *json_of_key(const struct snapshot *snapshot, const struct lock_key *key)
 				 json_of_count_if(key->line, key->line));
 	object_set(object, "site", site);
 	object_set(object, "page", json_of_page(snapshot, &key->page));
+	object_set(object, "page_catalog",
+		   key->page.relfilenode ? json_boolean(page_is_catalog(&key->page)) : json_null());
 	object_set_who(object, snapshot, &key->waiter);
 	return object;
 }
