@@ -115,6 +115,8 @@ struct label page_label(const struct snapshot *snapshot, const struct page *page
 {
 	struct name_key key = name_key_of_page(page);
 
+	if (!snapshot_name(snapshot, key))
+		key.kind = NAME_CACHED_FILE;
 	return label_of(
 		"block %u%s%s of %s%s, %s%s", page->block, page->fork ? " in the " : "",
 		page->fork ? fork_name(page->fork) : "",
