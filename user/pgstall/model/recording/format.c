@@ -25,8 +25,9 @@ bool line_fits(const char *text, size_t length)
 }
 
 static const char *const name_kind_keys[NAME_KIND_COUNT] = {
-	[NAME_DATABASE] = "database",	    [NAME_USER] = "user",   [NAME_RELATION] = "relation",
-	[NAME_RELFILENODE] = "relfilenode", [NAME_QUERY] = "query",
+	[NAME_DATABASE] = "database", [NAME_USER] = "user",
+	[NAME_RELATION] = "relation", [NAME_RELFILENODE] = "relfilenode",
+	[NAME_QUERY] = "query",	      [NAME_CACHED_FILE] = "cached_file",
 };
 
 #define OWNER struct who
