@@ -13,13 +13,14 @@ from dataclasses import dataclass, replace
 from typing import Iterator, Sequence
 
 from tests.harness import Build, Cluster, default_build
-from tests.pg_oncpu.hinted import Provider, build_pg_oncpu
+from tests.pg_oncpu.hinted import TRIALS, Provider, build_pg_oncpu
 from tests.pg_oncpu.memory import POLICIES, Memory
 from tests.trace.scheduling import CPUS, jostled, under_quota
 
 from .pg_oncpu_windows import Arms, measure_point, over_stock, p999_ms, tps
 from .windows import CONTROL, machine, table
 
+LIBRARIES = {"statement-spin": ["pg_stat_statements"], "napping-holder": ["trials"]}
 QUOTA_SHARE = 0.75
 QUOTA_PERIOD_US = 10_000
 
@@ -39,6 +40,7 @@ CASES = {
     "bulk-insert": Case("bulk-insert", [32]),
     "preempted": Case("one-tag", [32], "preempted"),
     "quota": Case("one-tag", [32], "quota"),
+    "asleep": Case("napping-holder", [32]),
     "fsync": Case("wal-write", [32], "fsync"),
     "tpcb": Case("tpcb", [2, 32, 128]),
     "select-only": Case("select-only", [2, 32, 128]),
@@ -53,7 +55,9 @@ CASES = {
 
 @contextlib.contextmanager
 def serving(build: Build, provider: Provider, case: Case) -> Iterator[Cluster]:
-    libraries = "pg_oncpu" + ", pg_stat_statements" * (case.workload == "statement-spin")
+    libraries = ", ".join(["pg_oncpu", *LIBRARIES.get(case.workload, [])])
+    if "trials" in libraries:
+        build.build_extension(TRIALS)
     settings = {"shared_preload_libraries": libraries, "huge_pages": "off", "max_wal_size": "8GB",
                 "shared_buffers": "16MB" if case.workload == "buffer-mapping" else "512MB",
                 "max_connections": max(case.clients) + 10, "fsync": case.hardship == "fsync"}

@@ -67,7 +67,8 @@ def main() -> None:
     assert build, "no PostgreSQL to run"
     build_pg_oncpu(build)
     columns, rows = [CONTROL, *ARMS[1:]], []
-    with Provider() as provider, serving(build, provider, Case(WORKLOAD, options.clients)) as server:
+    case = Case(WORKLOAD, options.clients)
+    with Provider() as provider, serving(build, provider, case) as server:
         memory = Memory(server)
         for clients in options.clients:
             point = measure_point(server, memory, clients, options.rounds)

@@ -51,8 +51,7 @@ def tranche_of(kind):
 
 
 @pytest.mark.parametrize("kind, way", [("lwlock", "exclusive"), ("lwlock", "shared"),
-                                       ("lwlock", "or_wait"), ("content", "exclusive"),
-                                       ("content", "shared")])
+                                       ("content", "exclusive"), ("content", "shared")])
 def test_running_holder_is_outlasted_without_a_sleep(server, kind, way):
     lock = server.lock(kind)
     with server.contenders(tranche_of(kind)) as moved:

@@ -78,8 +78,9 @@ def test_data_survives(each_major, start_hinted, tmp_path):
     assert value("SELECT last_value FROM ticket") == str(done["sequence"] * 200)
     assert value("SELECT count(*) FROM feed") == str(done["bulk-insert"] * 100)
     assert server.balanced_transfers() == done["tpcb"]
+    # pgbench's three indexes, and those of `feed` and its TOAST table.
     assert value("SELECT count(bt_index_parent_check(indexrelid, true)) FROM pg_index"
-                 " WHERE indexrelid >= 16384") == "4"
+                 " WHERE indexrelid >= 16384") == "5"
     if each_major.major >= 14:
         assert value("SELECT count(*) FROM pg_class, verify_heapam(oid)"
                      " WHERE oid >= 16384 AND relkind = 'r'") == "0"

@@ -35,7 +35,7 @@ def spin_displacements(build: Build) -> list[int]:
 @functools.cache
 def lwlock_displacements(build: Build) -> list[int]:
     """The same for the calls of the functions that take an LWLock, and the jumps to them."""
-    names = ["LWLockAcquire", "LWLockAcquireOrWait"] + ["LockBufferInternal"] * (build.major >= 19)
+    names = ["LWLockAcquire"] + ["LockBufferInternal"] * (build.major >= 19)
     return _leading_to(build, b"\xe8\xe9", {symbol(build, name).start for name in names})
 
 

@@ -4,6 +4,9 @@
  *
  * Only PostgreSQL's own functions take a lock, and a contender that gives up jumps to the one that
  * was called, so a waiter's stack is as without the extension.
+ *
+ * LWLockAcquireOrWait is left alone. It serves commits that wait for the WAL to be written, where
+ * spinning gains nothing with fsync off, and loses with it on.
  */
 #include "postgres.h"
 
@@ -90,15 +93,6 @@ static bool acquire_hook(LWLock *lock, LWLockMode mode)
 	return LWLockAcquire(lock, mode);
 }
 
-/* False says that the lock was taken and has been free since, so its work may have been done. */
-static bool acquire_or_wait_hook(LWLock *lock, LWLockMode mode)
-{
-	if (policy_spins() && !lwlock_is_free(lock, mode) &&
-	    lwlock_contend(lock, mode, lwlock_is_free))
-		return false;
-	return LWLockAcquireOrWait(lock, mode);
-}
-
 #if PG_VERSION_NUM >= 190000
 static bool content_is_free(void *state, int mode)
 {
@@ -154,7 +148,6 @@ int lwlock_hooks_install(struct scan *scan, struct error *error)
 	probe_points[0] = scan->takers[TAKER_ACQUIRE].function;
 	probe_points[1] = scan->acquire_probe ? scan->acquire_probe : probe_points[0];
 	scan->takers[TAKER_ACQUIRE].hook = (uintptr_t)acquire_hook;
-	scan->takers[TAKER_ACQUIRE_OR_WAIT].hook = (uintptr_t)acquire_or_wait_hook;
 #if PG_VERSION_NUM >= 190000
 	scan->takers[TAKER_LOCK_BUFFER].hook = (uintptr_t)lock_buffer_hook;
 	return redirect_apply(scan->takers, TAKERS, error);

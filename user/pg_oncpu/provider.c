@@ -86,9 +86,10 @@ static void report_absence(int level, int result)
 	const char *remedy = oncpu_error_remedy(result);
 
 	ereport(level,
-		errmsg("pg_oncpu has no provider%s: %s",
-		       result == -ENOSPC ? " for some processes" : "", oncpu_error_cause(result)),
-		errdetail("Until there is one, they wait for locks as they do without pg_oncpu. "
+		result == -ENOENT
+			? errmsg("pg_oncpu has no provider")
+			: errmsg("pg_oncpu has no provider: %s", oncpu_error_cause(result)),
+		errdetail("Processes without one wait for locks as they do without pg_oncpu. "
 			  "No restart is needed."),
 		remedy ? errhint("%s", remedy) : 0, errhidestmt(true));
 }

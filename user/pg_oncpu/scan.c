@@ -40,7 +40,6 @@ struct findings {
 
 static const char *const taker_names[TAKERS] = {
 	[TAKER_ACQUIRE] = "LWLockAcquire",
-	[TAKER_ACQUIRE_OR_WAIT] = "LWLockAcquireOrWait",
 	[TAKER_LOCK_BUFFER] = "LockBufferInternal",
 };
 

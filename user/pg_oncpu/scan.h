@@ -11,7 +11,6 @@
 /* The functions that take an LWLock or, from 19, a content lock. */
 enum taker {
 	TAKER_ACQUIRE,
-	TAKER_ACQUIRE_OR_WAIT,
 	TAKER_LOCK_BUFFER,
 	TAKERS,
 };

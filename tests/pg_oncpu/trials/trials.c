@@ -84,6 +84,21 @@ Datum read_pair(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(first);
 }
 
+/* hold_and_nap(times) takes the lock that often, and sleeps as briefly as it can in the last hold.
+ */
+PG_FUNCTION_INFO_V1(hold_and_nap);
+Datum hold_and_nap(PG_FUNCTION_ARGS)
+{
+	for (int i = PG_GETARG_INT32(0); i > 0; i--) {
+		LWLockAcquire(PAIR_LOCK, LW_EXCLUSIVE);
+		if (i == 1)
+			pg_usleep(1);
+		LWLockRelease(PAIR_LOCK);
+		linger();
+	}
+	PG_RETURN_VOID();
+}
+
 /* lock_addresses() lists the counter's spinlock and the server's fixed LWLocks. */
 PG_FUNCTION_INFO_V1(lock_addresses);
 Datum lock_addresses(PG_FUNCTION_ARGS)

@@ -1,0 +1,1 @@
+SELECT hold_and_nap(500);
