@@ -40,6 +40,6 @@ install-oncpu: $(BUILD)/oncpu $(BUILD)/liboncpu.a $(BUILD)/liboncpu.so
 	$(Q)ln -sf $(ONCPU_SONAME) $(DESTDIR)$(LIBDIR)/liboncpu.so
 	$(Q)install -Dm644 -t $(DESTDIR)$(PREFIX)/include user/oncpu/lib/oncpu.h kmod/oncpu_uapi.h
 	$(Q)install -Dm644 -t $(DESTDIR)$(PREFIX)/share/man/man3 user/oncpu/lib/liboncpu.3
-	$(Q)install -Dm644 -t $(DESTDIR)$(PREFIX)/share/doc/oncpu user/oncpu/example/counter.c
+	$(Q)install -Dm644 -t $(DESTDIR)$(PREFIX)/share/doc/oncpu $(wildcard user/oncpu/example/*)
 	$(Q)sed 's|@VERSION@|$(VERSION)|; s|@LIBDIR@|$(LIBDIR)|; s|@PREFIX@|$(PREFIX)|' \
 		user/oncpu/lib/oncpu.pc.in | install -Dm644 /dev/stdin $(DESTDIR)$(LIBDIR)/pkgconfig/oncpu.pc
