@@ -14,11 +14,6 @@
 /* Reading an event interrupts its CPU. */
 #define CHECKS_AT_ONCE 8
 
-/* An event's time as enabled, and ours, when it was last found alive. */
-struct event_check {
-	uint64_t enabled_ns, at_ns;
-};
-
 int event_open(struct perf_event_attr *attr, int cpu)
 {
 	attr->size = sizeof(*attr);
@@ -38,7 +33,7 @@ static bool cpu_open(struct cpu_event *event, int cpu)
 	attr = *planned;
 	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
 	event->fds[cpu] = event_open(&attr, cpu);
-	event->checks[cpu] = (struct event_check){ .at_ns = clock_ns(CLOCK_MONOTONIC) };
+	event->enabled_ns[cpu] = 0;
 	return event->fds[cpu] >= 0;
 }
 
@@ -61,7 +56,7 @@ int cpu_event_open(struct cpu_event *event, const struct event_plan *plan)
 	*event = (struct cpu_event){ .plan = *plan,
 				     .cpus = cpus,
 				     .fds = xcalloc(cpus, sizeof(*event->fds)),
-				     .checks = xcalloc(cpus, sizeof(*event->checks)) };
+				     .enabled_ns = xcalloc(cpus, sizeof(*event->enabled_ns)) };
 	for (int cpu = 0; cpu < cpus; cpu++) {
 		if (cpu_open(event, cpu)) {
 			opened++;
@@ -80,20 +75,19 @@ int cpu_event_open(struct cpu_event *event, const struct event_plan *plan)
 	return -1;
 }
 
-/* A live event has been enabled for all of the time since the last check, counting or not. */
+/* The time for which a live event has been enabled goes on, whether or not it counts anything. */
 static bool cpu_is_counting(struct cpu_event *event, int cpu)
 {
-	struct event_check before = event->checks[cpu];
-	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	struct {
 		uint64_t value, enabled_ns;
 	} reading;
 
 	if (event->fds[cpu] < 0 ||
-	    read(event->fds[cpu], &reading, sizeof(reading)) != sizeof(reading))
+	    read(event->fds[cpu], &reading, sizeof(reading)) != sizeof(reading) ||
+	    reading.enabled_ns == event->enabled_ns[cpu])
 		return false;
-	event->checks[cpu] = (struct event_check){ reading.enabled_ns, clock_ns(CLOCK_MONOTONIC) };
-	return reading.enabled_ns - before.enabled_ns >= (now - before.at_ns) / 2;
+	event->enabled_ns[cpu] = reading.enabled_ns;
+	return true;
 }
 
 int cpu_event_revive(struct cpu_event *event)
@@ -118,6 +112,6 @@ void cpu_event_close(struct cpu_event *event)
 		if (event->fds[cpu] >= 0)
 			close(event->fds[cpu]);
 	free(event->fds);
-	free(event->checks);
+	free(event->enabled_ns);
 	*event = (struct cpu_event){ 0 };
 }

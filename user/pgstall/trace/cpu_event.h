@@ -5,14 +5,12 @@
 
 #include "pgstall/trace/event.h"
 
-struct event_check;
-
 /* Zeroed, it is closed. */
 struct cpu_event {
 	struct event_plan plan;
 	int cpus;
-	int *fds; /* by CPU; -1 for one that is offline or cannot count it */
-	struct event_check *checks;
+	int *fds;	      /* by CPU; -1 for one that is offline or cannot count it */
+	uint64_t *enabled_ns; /* by CPU, as of its last check */
 	int next_check;
 };
 

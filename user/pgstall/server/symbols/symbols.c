@@ -18,6 +18,7 @@
 
 #define MAX_FILES 192 /* each keeps a descriptor; a server with PostGIS maps about 130 */
 #define VDSO "[vdso]"
+#define UPROBES "[uprobes]" /* where the kernel runs probed instructions, and return probes */
 #define MAX_INHERITED 256
 #define MAX_PRIVATE 4096 /* the oldest makes room */
 
@@ -26,6 +27,7 @@ struct symbol_file {
 	const struct image *image; /* elf.image, or the cluster's for the executable */
 	char *path;		   /* raw */
 	struct function_table functions;
+	bool is_kernels; /* the kernel has mapped it, and all of its code goes by `path` */
 };
 
 struct code_span {
@@ -38,7 +40,7 @@ struct symbols {
 	const struct cluster *cluster;
 	const struct server *server;
 	int root; /* the postmaster's */
-	struct symbol_file files[MAX_FILES], vdso;
+	struct symbol_file files[MAX_FILES], vdso, uprobes;
 	struct code_span inherited[MAX_INHERITED], private[MAX_PRIVATE];
 	size_t file_count, inherited_count, private_added;
 };
@@ -75,20 +77,26 @@ static bool span_make(struct symbols *symbols, pid_t pid, const struct procfs_ma
 	*span = (struct code_span){ mapping->start, mapping->end, mapping->offset, pid, NULL };
 	if (mapping->vdso)
 		span->file = &symbols->vdso;
+	else if (!strcmp(mapping->path, UPROBES))
+		span->file = &symbols->uprobes;
 	else if (mapping->inode)
 		span->file = file_of(symbols, pid, mapping);
 	return span->file;
 }
 
 /* The kernel gives the server the same vDSO as it gives us. */
-static void vdso_init(struct symbol_file *file)
+static int vdso_open(void)
 {
 	const Elf64_Ehdr *own = (const void *)getauxval(AT_SYSINFO_EHDR);
 
-	mapped_file_init(
-		&file->elf,
-		own ? vdso_file_create(own, own->e_shoff + own->e_shnum * sizeof(Elf64_Shdr)) : -1);
-	file->path = memcpy(xcalloc(sizeof(VDSO), 1), VDSO, sizeof(VDSO));
+	return own ? vdso_file_create(own, own->e_shoff + own->e_shnum * sizeof(Elf64_Shdr)) : -1;
+}
+
+static void kernel_file_init(struct symbol_file *file, const char *name, int fd)
+{
+	mapped_file_init(&file->elf, fd);
+	file->path = memcpy(xcalloc(strlen(name) + 1, 1), name, strlen(name));
+	file->is_kernels = true;
 }
 
 static void file_close(struct symbol_file *file)
@@ -106,7 +114,8 @@ struct symbols *symbols_open(const struct cluster *cluster, const struct server 
 
 	symbols->cluster = cluster;
 	symbols->server = server;
-	vdso_init(&symbols->vdso);
+	kernel_file_init(&symbols->vdso, VDSO, vdso_open());
+	kernel_file_init(&symbols->uprobes, UPROBES, -1);
 	symbols->root = procfs_open(cluster->pid, "root", O_PATH | O_DIRECTORY);
 	if (!procfs_maps_open(cluster->pid, &maps))
 		return symbols;
@@ -125,6 +134,7 @@ void symbols_close(struct symbols *symbols)
 	for (size_t i = 0; i < symbols->file_count; i++)
 		file_close(&symbols->files[i]);
 	file_close(&symbols->vdso);
+	file_close(&symbols->uprobes);
 	if (symbols->root >= 0)
 		close(symbols->root);
 	free(symbols);
@@ -185,7 +195,7 @@ static void file_load(const struct symbols *symbols, struct symbol_file *file)
 	} else {
 		file->image = mapped_file_load(&file->elf);
 	}
-	if (!file->image || file == &symbols->vdso)
+	if (!file->image || file->is_kernels)
 		return;
 	elf = image_elf(file->image);
 	function_table_load(&file->functions, elf);
@@ -251,8 +261,8 @@ void code_place_name(const struct code_place *place, char name[FRAME_NAME_SIZE])
 	const char *symbol = NULL;
 
 	/* Most symbols have a size, which spares reading the function's start from the file. */
-	if (!strcmp(place->file->path, VDSO))
-		symbol = VDSO;
+	if (place->file->is_kernels)
+		symbol = place->file->path;
 	else if (place->image)
 		symbol = function_table_find(functions, place->address, place->address);
 	if (!symbol && place->image && image_function_at(place->image, place->address, &function))

@@ -12,14 +12,14 @@
 #include "pgstall/trace/sources/hot/calls.h"
 
 /* What sampling may cost, as a share of the server's CPU time, or of one CPU if that is more. */
-#define BUDGET 0.002
+#define BUDGET 0.001
 
 /* What it may spend ahead, so that a short trace has a few windows too. */
 #define MOST_CREDIT_NS (5.0 * NS_PER_MS)
 
 /* Windows are as long as makes the probes cost each backend this much. */
-#define PROBE_COST_NS (0.8 * NS_PER_MS)
-#define SHORTEST_TARGET_NS (2 * NS_PER_MS)
+#define PROBE_COST_NS (0.5 * NS_PER_MS)
+#define SHORTEST_TARGET_NS NS_PER_MS
 #define LONGEST_TARGET_NS (50 * NS_PER_MS)
 #define GROWTH 4 /* from one window to the next, at most */
 

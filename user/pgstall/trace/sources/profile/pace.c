@@ -11,7 +11,7 @@
 #include "base/array.h"
 #include "base/util.h"
 
-/* The share of each busy CPU that the interrupts may take. */
+/* The share of each busy CPU that samples may take. */
 #define BUDGET 0.002
 
 /* A short trace needs samples most, and pays for them least. */
@@ -27,7 +27,10 @@
 /* The measured interrupts follow one another closely, and find the caches warm. */
 #define COLD_FACTOR 1.2
 
-#define MEASURED_INTERRUPTS 12
+/* About what the program takes, which is not known before it has run. */
+#define PROGRAM_NS 1500
+
+#define MEASURED_INTERRUPTS 20
 #define MEASURED_PERIOD_NS (250 * NS_PER_US)
 #define UNMEASURED_NS 10000
 
@@ -61,7 +64,7 @@ double interrupt_measure(void)
 	close(fd);
 	/* Other interrupts only lengthen a gap, and a period may by chance have missed ours. */
 	array_sort(gaps, MEASURED_INTERRUPTS, sizeof(*gaps));
-	return (double)gaps[MEASURED_INTERRUPTS / 3];
+	return (double)gaps[MEASURED_INTERRUPTS / 5];
 }
 
 double kernel_rate_limit(void)
@@ -85,7 +88,7 @@ double pace_sample_ns(const struct pace *pace)
 uint64_t pace_period_ns(const struct pace *pace, uint64_t elapsed_ns)
 {
 	double budget = elapsed_ns < HEAD_START_NS ? HEAD_START_FACTOR * BUDGET : BUDGET;
-	double hz = budget * NS_PER_S / (pace_sample_ns(pace) * pace->streams + 1);
+	double hz = budget * NS_PER_S / ((pace_sample_ns(pace) + PROGRAM_NS) * pace->streams);
 
 	hz = fmax(fmin(hz, fmin(HIGHEST_HZ, HIGHEST_TOTAL_HZ / pace->cpus)), LOWEST_HZ);
 	if (pace->fixed_hz)
