@@ -9,6 +9,11 @@
 #define STREAM_CLOCK COUNTER_COUNT
 #define STREAM_COUNT (COUNTER_COUNT + 1)
 
+/* A cookie is the number of a stream, with this if the kernel keeps adjusting its period. */
+#define STREAM_ADJUSTED 0x10
+
+_Static_assert(STREAM_ADJUSTED % STREAM_COUNT == 0, "a remainder gives the stream");
+
 /* Enough for a hot function's frame, and for those of a sleep or a comparison that it calls. */
 #define SAMPLE_STACK_WORDS 64
 

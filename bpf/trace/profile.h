@@ -29,6 +29,7 @@ struct sample_room {
 	struct sample_record record;
 	__u64 locks[SAMPLE_LWLOCKS + PINNED_BUFFERS];
 	__u64 unwound[PT_REGS_WORDS];
+	__u64 counts[STREAM_COUNT]; /* of each adjusted stream, at its last sample of any task */
 };
 
 /* The kernel never runs one perf_event program in the middle of another. */
@@ -243,30 +244,49 @@ static __always_inline __u32 running_share(void *context)
 	return times.running / (times.enabled / WHOLE_SHARE);
 }
 
+static __always_inline struct sample_room *sample_room_find(void)
+{
+	return bpf_map_lookup_elem(&sample_rooms, &(__u32){ 0 });
+}
+
+/* While it adjusts a period, the kernel reports one that is not what it has counted. */
+static __always_inline __u64 period_measure(void *context, __u64 stream)
+{
+	struct sample_room *room = sample_room_find();
+	struct bpf_perf_event_value now;
+	__u64 before;
+
+	if (!room || bpf_perf_prog_read_value(context, &now, sizeof(now)))
+		return 0;
+	before = room->counts[stream];
+	room->counts[stream] = now.counter;
+	/* An event that was opened anew has started from 0. */
+	return now.counter - (before <= now.counter ? before : 0);
+}
+
 SEC("perf_event")
 int profile_sample(struct bpf_perf_event_data *context)
 {
 	struct task_state *state = task_find(bpf_get_current_task_btf());
 	struct sample_record *record;
 	struct sample_room *room;
-	__u64 started, size, stream;
+	__u64 cookie = bpf_get_attach_cookie(context), stream = cookie % STREAM_COUNT;
+	__u64 started, size, period = context->sample_period;
 
+	if (cookie & STREAM_ADJUSTED)
+		period = period_measure(context, stream);
 	if (!state || !control.armed)
 		return 0;
 	started = bpf_ktime_get_ns();
-	room = bpf_map_lookup_elem(&sample_rooms, &(__u32){ 0 });
+	room = sample_room_find();
 	if (!room)
 		return 0;
 	record = &room->record;
 	record->ip = REGS_IP(&context->regs);
 	record->pid = state->pid;
-	record->stream = stream = bpf_get_attach_cookie(context);
-	record->period = clock_period_ns;
-	record->running_share = WHOLE_SHARE;
-	if (stream != STREAM_CLOCK) {
-		record->period = context->sample_period;
-		record->running_share = running_share(context);
-	}
+	record->stream = stream;
+	record->period = stream == STREAM_CLOCK ? clock_period_ns : period;
+	record->running_share = stream == STREAM_CLOCK ? WHOLE_SHARE : running_share(context);
 	record->in_window = sample_is_in_window(state->pid);
 	holds_send(context, room);
 	size = code_describe(context, record);

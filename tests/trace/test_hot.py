@@ -100,6 +100,7 @@ def test_sampled_estimates_of_known_counts(stage):
     assert (acquires, lookups) == pytest.approx((10 * count, 20 * count), rel=0.25)
 
 
+@pytest.mark.slow
 def test_sampled_estimates_of_select_only(cluster):
     """Each transaction does the same work, which bpftrace counts in a run of its own."""
     cluster.prepare("select-only")

@@ -178,8 +178,8 @@ def test_the_profile_agrees_with_perf(cluster):
     data = scratch("perf") / "data"
     with cluster.load("select-only", 8):
         pids = cluster.pgbench_backends()
-        perf = spawn(["perf", "record", "-a", "-e", "cpu-clock", "-F", 1499, "-N", "-B", "-o", data],
-                     stderr=subprocess.DEVNULL)
+        perf = spawn(["perf", "record", "-a", "-e", "cpu-clock", "-F", 1499, "-N", "-B",
+                      "-o", data], stderr=subprocess.DEVNULL)
         wait_until(lambda: data.exists() and data.stat().st_size, "perf to start")
         trace = Trace(cluster, "-d", 20, "--sample-rate", 997)
         trace.finish(None)

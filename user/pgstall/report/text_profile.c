@@ -87,6 +87,8 @@ static void write_hold(FILE *out, const struct snapshot *snapshot, const struct 
 		format_share(figures.held_ns / (double)snapshot->length_ns).text,
 		format_share(figures.held_off_cpu_ns / figures.held_ns).text,
 		length ? functions : "n/a");
+	if (row->key.page.relfilenode)
+		write_wrapped(out, 2, "%s", page_label(snapshot, &row->key.page).text);
 }
 
 static int by_hold_time(const void *first, const void *second)
@@ -112,7 +114,7 @@ void write_holds(FILE *out, const struct snapshot *snapshot, size_t top)
 	qsort(rows, count, sizeof(void *), by_hold_time);
 	if (count)
 		fprintf(out, "\n%-*s" HOLD_FORMAT "%s\n", LOCK_COLUMNS, "HELD LONGEST", "HELD",
-			"TIME%", "OFF CPU", "WHILE RUNNING");
+			"HELD%", "OFF CPU", "WHILE RUNNING");
 	for (size_t i = 0; i < count && i < top; i++)
 		write_hold(out, snapshot, rows[i]);
 	write_omitted(out, count, top);

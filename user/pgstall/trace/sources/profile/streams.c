@@ -79,8 +79,10 @@ static void attr_set_period(struct perf_event_attr *attr, int stream, uint64_t p
 
 static int stream_link(struct streams *streams, int number, int cpu)
 {
-	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = number);
 	struct stream *stream = &streams->list[number];
+	bool adjusted = event_plan_for(&stream->event.plan, cpu)->freq;
+	LIBBPF_OPTS(bpf_link_create_opts, options,
+		    .perf_event.bpf_cookie = number | (adjusted ? STREAM_ADJUSTED : 0));
 
 	if (stream->links[cpu] > 0)
 		close(stream->links[cpu]);
