@@ -15,6 +15,19 @@
 /* User space shrinks this when no stacks are wanted. */
 HASH_MAP(stacks, __u32, struct stack, STACKS);
 
+/* What the hashes in identities stand for. User space shrinks this when none are wanted. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, CONNECTIONS);
+	__type(key, __u64);
+	__type(value, struct connection);
+} connections SEC(".maps");
+
+static __always_inline __u64 hash_add(__u64 hash, __u64 word)
+{
+	return (hash ^ word ^ hash >> 29) * HASH_MULTIPLIER;
+}
+
 /* Goes up one frame. */
 __verified_once int stack_step(struct unwinder *unwinder, __u32 pid)
 {
@@ -67,35 +80,78 @@ __verified_once int stack_walk(struct task_state *state, struct unwinder *unwind
 		__u64 ip = REGS_IP((struct pt_regs *)unwinder->regs);
 
 		unwinder->stack.frames[depth] = ip;
-		hash = (hash ^ ip ^ hash >> 29) * HASH_MULTIPLIER;
+		hash = hash_add(hash, ip);
 		if (!stack_step(unwinder, state->pid))
 			break;
 	}
 	return stack_store(state, in_probe, hash | 1);
 }
 
+/* Bytes after the end of a name can give one connection two hashes. Their rows merge later. */
+static __always_inline __u64 connection_hash(const struct connection *connection)
+{
+	__u64 hash = 1;
+
+	if (settings.database_offset)
+		hash = hash_add(hash, connection->database);
+	if (settings.user_offset)
+		hash = hash_add(hash, connection->user);
+	if (settings.backend_type_offset)
+		hash = hash_add(hash, connection->backend_type);
+	if (settings.client_offset) {
+		hash = hash_add(hash, (__u64)connection->family << 32 | connection->ipv4);
+		hash = hash_add(hash_add(hash, connection->ipv6[0]), connection->ipv6[1]);
+	}
+	if (settings.application_offset)
+		for (int i = 0; i < 8; i++)
+			hash = hash_add(hash, connection->application[i]);
+	return hash | 1;
+}
+
+static __always_inline void connection_read(struct task_state *state, struct identity *identity)
+{
+	struct connection *connection = &state->connection;
+
+	if (!user_read(connection, __builtin_offsetof(struct connection, application), state->entry,
+		       NULL))
+		return;
+	if (settings.application_offset) {
+		if (!state->application)
+			user_read(&state->application, sizeof(__u64),
+				  state->entry + settings.application_offset, NULL);
+		if (!user_read(connection->application, sizeof(connection->application),
+			       state->application, NULL))
+			return;
+	}
+	identity->connection = connection_hash(connection);
+	if (!bpf_map_lookup_elem(&connections, &identity->connection))
+		bpf_map_update_elem(&connections, &identity->connection, connection, BPF_NOEXIST);
+}
+
 /* The parts of the current backend's pg_stat_activity row that were asked for. */
 __verified_once int identity_read(struct identity *identity)
 {
-	__u64 entry = 0;
+	struct task_state *state;
 
 	if (!identity)
 		return 0;
 	*identity = (struct identity){};
-	if (!settings.backend_entry_pointer ||
-	    !user_read(&entry, sizeof(entry), settings.backend_entry_pointer, NULL) || !entry)
+	if (!settings.backend_entry_pointer)
+		return 0;
+	state = task_find(bpf_get_current_task_btf());
+	if (!state)
+		return 0;
+	/* A process keeps the entry that it gets as it starts. */
+	if (!state->entry)
+		user_read(&state->entry, sizeof(__u64), settings.backend_entry_pointer, NULL);
+	if (!state->entry)
 		return 0;
 	if (settings.query_id_offset)
-		user_read(&identity->query_id, sizeof(__u64), entry + settings.query_id_offset,
-			  NULL);
-	if (settings.database_offset)
-		user_read(&identity->database, sizeof(__u32), entry + settings.database_offset,
-			  NULL);
-	if (settings.user_offset)
-		user_read(&identity->user, sizeof(__u32), entry + settings.user_offset, NULL);
-	if (settings.backend_type_offset && user_read(&identity->backend_type, sizeof(__u32),
-						      entry + settings.backend_type_offset, NULL))
-		identity->backend_type++;
+		user_read(&identity->query_id, sizeof(__u64),
+			  state->entry + settings.query_id_offset, NULL);
+	if (settings.database_offset | settings.user_offset | settings.backend_type_offset |
+	    settings.application_offset | settings.client_offset)
+		connection_read(state, identity);
 	return 0;
 }
 

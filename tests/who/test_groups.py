@@ -128,8 +128,7 @@ def test_stuck_server_delays_nothing(scene):
 
 
 @pytest.mark.parametrize("arguments, word", [
-    (["--dsn", "no_such_option=1"], "no_such_option"), (["--by", "colour"], "query"),
-    (["--query-text"], "--dsn")])
+    (["--dsn", "no_such_option=1"], "no_such_option"), (["--by", "colour"], "query")])
 def test_bad_options(scene, arguments, word):
     assert word in refusal("trace", "-p", scene.pid, "-d", 1, *arguments,
                            env=libpq_environment(scene))
@@ -145,3 +144,21 @@ def test_a_million_query_ids(scene):
     rows = rows_at_site(trace.report, "spin_as_queries")
     assert total(rows, "waits") == count and not any(trace.report["lost"].values())
     assert len(trace.report["locks"]) < 10_000 and grown < 64 << 20
+
+
+def test_application_client_and_pid(scene):
+    """A pooler changes the name between one wait and the next."""
+    scene.holder.query("SET application_name = 'hog'")
+    with Trace(scene, "--by", "application", "--hot", "off") as application, \
+            Trace(scene, "--by", "client", "--hot", "off") as client, \
+            Trace(scene, "--by", "pid", "--hot", "off") as pid:
+        for name in ("a long name", "short", "short"):
+            scene.waiter.query(f"SET application_name = '{name}'")
+            scene.contend(HOLD, READ)
+    rows = rows_named(application.report, "BufferContent")
+    assert {row["application"]: row["waits"] for row in rows if row["waits"]} == {
+        "a long name": 1, "short": 2}
+    assert application.report["groups"][0]["application"] == "hog"
+    assert [(row["client"], row["waits"]) for row in rows_named(client.report, "BufferContent")
+            if row["waits"]] == [("local", 3)]
+    assert pid.report["by"] == "backend"

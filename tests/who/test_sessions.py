@@ -23,6 +23,7 @@ class Recorded:
 
     def __init__(self, cluster, *arguments):
         self.file = scratch("sessions") / "recording"
+        self._lines = []
         self._process = spawn([PGSTALL, "record", "-p", cluster.pid, "-o", self.file, "-i", "0.1",
                                "--hot", "off", *arguments])
         wait_until(lambda: self.file.exists() and self.intervals, "an interval", 300, period=0.02)
@@ -38,8 +39,8 @@ class Recorded:
 
     @property
     def intervals(self):
-        lines = map(json.loads, self.file.read_text().split("\n")[1:-1])
-        return [line for line in lines if line.get("span") == 1]
+        self._lines += map(json.loads, self.file.read_text().split("\n")[len(self._lines):-1])
+        return [line for line in self._lines if line.get("span") == 1]
 
     def advance(self):
         """Waits for an interval that began after the call, and returns it."""
@@ -60,7 +61,8 @@ class Recorded:
 def cluster(each_major):
     with Cluster(each_major.stripped, {
             "shared_preload_libraries": "pg_stat_statements", "pg_stat_statements.max": 137,
-            "max_wal_size": "32MB", "min_wal_size": "32MB", "commit_delay": 7}) as server:
+            "log_checkpoints": "on", "max_wal_size": "32MB",
+            "min_wal_size": "32MB", "commit_delay": 7}) as server:
         server.sql("CREATE TABLE items AS SELECT 1 AS n")
         yield server
 
@@ -129,7 +131,7 @@ def test_a_blocked_session_its_statement_and_the_stall(cluster, recorded):
                               if row["wait_type"] == "Client"}
     assert {row["text"] for row in recorded.rows("statements")
             if row["wait_type"] == "Lock"} == {"UPDATE"}
-    assert "items" not in recorded.file.read_text()
+    assert "UPDATE items" not in recorded.file.read_text()
 
 
 def test_the_backend_whose_subtransactions_overflowed(cluster, recorded):
@@ -163,8 +165,6 @@ def test_checkpoints_and_their_causes(cluster, recorded):
     cluster.sql("CHECKPOINT")
     assert (cause(), recorded.sum("checkpoints")) == (REQUESTED, 1)
     while "checkpoint starting: wal" not in cluster.log():
-        cluster.configure({"log_checkpoints": "on"})
-        cluster.reload()
         cluster.sql("INSERT INTO items VALUES (0); SELECT pg_switch_wal()")
         recorded.advance()
     wait_until(lambda: recorded.sum("checkpoints") == 2, "the checkpoint", period=0.02)

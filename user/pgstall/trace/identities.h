@@ -10,6 +10,7 @@ struct identities {
 	const struct server *server;
 	struct symbols *symbols;
 	struct stack_text *stacks;
+	struct known_connection *connections;
 };
 
 /* Before the probes are loaded. `always`: everything but stacks, whatever the grouping. */
