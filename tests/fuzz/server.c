@@ -54,21 +54,22 @@ static void read_process(struct server *server, const struct activity_reader *re
 static void read_activity(struct server *server)
 {
 	struct transaction_counter counter = {};
-	struct transaction_reading reading;
+	struct backend_count backend = { 0 };
+	uint64_t begun;
 	struct statement_state statements;
 	struct activity_reader reader;
 	struct settings_reader settings;
 	struct activity activity;
 
 	activity_reader_open(&reader, server);
-	transactions_read(&counter, server, &reading);
+	transactions_count(&counter, server, &backend, 1, &begun);
 	for (size_t i = 0; i < replay->tasks.count; i++)
 		read_process(server, &reader, replay->tasks.samples[i].pid);
 	activity_read_statements(&reader, &statements);
 	activity_read_settings(&reader, activity.gauges);
 	settings_reader_open(&settings, server);
 	settings_read(&settings, activity.settings);
-	transactions_read(&counter, server, &reading);
+	transactions_count(&counter, server, &backend, 1, &begun);
 	transactions_close(&counter);
 	server_start_time(server);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Reads transactions and autovacuum from the server, and CPU use and dirty memory from /proc. */
+/* Takes transactions and autovacuum from a snapshot, and CPU use and dirty memory from /proc. */
 #include "pgstall/server/monitor.h"
 
 #include <stdio.h>
@@ -61,25 +61,6 @@ static void host_read(struct vitals *last, struct vitals *vitals)
 	vitals->cpu_busy_ns = advance(&last->cpu_busy_ns, busy);
 	vitals->cpu_iowait_ns = advance(&last->cpu_iowait_ns, ticks[IOWAIT]);
 	vitals->cpu_steal_ns = advance(&last->cpu_steal_ns, ticks[STEAL]);
-}
-
-void monitor_read(struct monitor *monitor, uint64_t stall_ns, struct vitals *vitals)
-{
-	uint64_t before_ns = monitor->read_ns;
-	struct transaction_reading reading;
-
-	*vitals = (struct vitals){ 0 };
-	transactions_read(&monitor->transactions, monitor->server, &reading);
-	monitor->read_ns = clock_ns(CLOCK_MONOTONIC);
-	host_read(&monitor->host, vitals);
-	if (!reading.counted)
-		return;
-	vitals->counted_ns = monitor->read_ns - before_ns;
-	vitals->transactions = reading.transactions;
-	if (!reading.transactions && vitals->counted_ns >= stall_ns)
-		vitals->stalled_ns = vitals->counted_ns;
-	if (reading.autovacuum_workers)
-		vitals->autovacuum_ns = vitals->counted_ns;
 }
 
 void host_times_read(struct vitals *host)

@@ -4,17 +4,6 @@
 #define SERVER_MONITOR_H
 
 #include "pgstall/model/recording/interval.h"
-#include "pgstall/server/transactions.h"
-
-struct monitor {
-	struct server *server;
-	struct transaction_counter transactions;
-	uint64_t read_ns;
-	struct vitals host; /* CPU times since boot */
-};
-
-/* Since the call before; the first only sets the start. No stall is shorter than `stall_ns`. */
-void monitor_read(struct monitor *monitor, uint64_t stall_ns, struct vitals *vitals);
 
 /* The host's CPU times since boot. */
 void host_times_read(struct vitals *host);

@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "pgstall/server/procfs.h"
 #include "pgstall/server/state.h"
 
 #define MAX_SLOTS (1 << 19)
@@ -71,38 +70,6 @@ static int by_pid(const void *first, const void *second)
 	return (a->pid > b->pid) - (a->pid < b->pid);
 }
 
-static bool is_autovacuum_worker(const struct server *server, const struct remote *process)
-{
-	uint32_t type;
-
-	return remote_read(process, server->variables.backend_type, &type, sizeof(type)) &&
-	       !strcmp(server_backend_type_name(server, type) ?: "", "autovacuum worker");
-}
-
-/* Sorted by pid. `count` comes in as the most that there can be. */
-static struct backend_count *backends_read(const struct server *server, size_t *count,
-					   uint32_t *autovacuum_workers)
-{
-	struct backend_count *backends = xcalloc(*count, sizeof(*backends));
-	pid_t *pids = xcalloc(*count, sizeof(*pids));
-	size_t children = procfs_children(server->postmaster.pid, pids, *count);
-
-	*count = 0;
-	for (size_t i = 0; i < children; i++) {
-		struct remote process = remote_sibling(&server->postmaster, pids[i]);
-		struct backend_count *backend = &backends[*count];
-
-		*count += remote_read(&process, server->variables.own_pid, &backend->pid,
-				      sizeof(backend->pid)) &&
-			  remote_read(&process, server->variables.next_transaction,
-				      &backend->next_id, sizeof(backend->next_id));
-		*autovacuum_workers += is_autovacuum_worker(server, &process);
-	}
-	free(pids);
-	qsort(backends, *count, sizeof(*backends), by_pid);
-	return backends;
-}
-
 static uint32_t slot_advance(struct transaction_slot *slot, uint32_t next_id)
 {
 	/* Ids wrap, and the first of all is 1. */
@@ -150,20 +117,6 @@ bool transactions_count(struct transaction_counter *counter, const struct server
 	}
 	free(slots);
 	return counted;
-}
-
-void transactions_read(struct transaction_counter *counter, struct server *server,
-		       struct transaction_reading *reading)
-{
-	size_t count = MAX_SLOTS / 16;
-	struct backend_count *backends;
-
-	*reading = (struct transaction_reading){ 0 };
-	server_refresh(server);
-	backends = backends_read(server, &count, &reading->autovacuum_workers);
-	reading->counted =
-		transactions_count(counter, server, backends, count, &reading->transactions);
-	free(backends);
 }
 
 void transactions_close(struct transaction_counter *counter)

@@ -25,14 +25,6 @@ struct backend_count {
 bool transactions_count(struct transaction_counter *counter, const struct server *server,
 			struct backend_count *backends, size_t backend_count, uint64_t *begun);
 
-struct transaction_reading {
-	bool counted;	       /* false at the first reading, and if the layout does not fit */
-	uint64_t transactions; /* begun since the reading before */
-	uint32_t autovacuum_workers;
-};
-
-void transactions_read(struct transaction_counter *counter, struct server *server,
-		       struct transaction_reading *reading);
 void transactions_close(struct transaction_counter *counter);
 
 #endif
