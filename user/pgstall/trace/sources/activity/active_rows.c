@@ -123,16 +123,28 @@ static void row_count(const struct row_table *table, struct snapshot *snapshot,
 	row->workers_ns += backend->kind == PROCESS_PARALLEL_WORKER ? ns : 0;
 }
 
+static void starting_count(struct snapshot *snapshot, uint64_t ns)
+{
+	struct active_key session = { .owner.who.others = true, .wait = { WAIT_CPU, WAIT_CPU } };
+	struct active_key statement = { .owner.text = "(connecting)", .wait = session.wait };
+
+	snapshot->activity.tallies[TALLY_ACTIVE_NS] += ns;
+	((struct active_row *)row_get(&session_rows, snapshot, &session))->active_ns += ns;
+	((struct active_row *)row_get(&statement_rows, snapshot, &statement))->active_ns += ns;
+}
+
 void active_rows_add(struct active_rows *rows, const struct backends *backends, uint64_t ns,
 		     struct snapshot *snapshot)
 {
 	uint64_t *tallies = snapshot->activity.tallies;
 
+	if (backends->starting)
+		starting_count(snapshot, backends->starting * ns);
 	for (size_t i = 0; i < backends->sample_count; i++) {
 		const struct backend_sample *sample = &backends->samples[i];
 		struct backend *backend = sample->backend;
 		struct active_key key = { .wait = { WAIT_CPU, WAIT_CPU } };
-		uint32_t event = backend->status.wait_event;
+		uint32_t event = backend_wait_event(backend);
 
 		if (!backend_is_active(backend))
 			continue;
@@ -142,7 +154,9 @@ void active_rows_add(struct active_rows *rows, const struct backends *backends, 
 		tallies[TALLY_BLOCKED_NS] +=
 			event >> 24 == WAIT_CLASS_LOCK ? sample->weight * ns : 0;
 
-		key.owner = statement_of(rows, backend->status.query_id, sample->text);
+		key.owner = backend_is_in_statement(backend)
+				    ? statement_of(rows, backend->status.query_id, sample->text)
+				    : (struct active_owner){ .text = "(between statements)" };
 		row_count(&statement_rows, snapshot, &key, backend, sample->weight * ns);
 
 		key.owner = session_of(backend, backend_leader(backends, backend), snapshot);

@@ -19,7 +19,7 @@ static uint64_t growth(uint64_t before, uint64_t after)
 	return after > before ? after - before : 0;
 }
 
-bool backend_is_active(const struct backend *backend)
+bool backend_is_in_statement(const struct backend *backend)
 {
 	const struct backend_status *status = &backend->status;
 	enum wait_class class = status->wait_event >> 24;
@@ -32,6 +32,24 @@ bool backend_is_active(const struct backend *backend)
 	if (status->state != SESSION_UNKNOWN)
 		return status->state == SESSION_ACTIVE;
 	return status->in_transaction && status->wait_event != CLIENT_READ;
+}
+
+bool backend_is_active(const struct backend *backend)
+{
+	/* The list and the status are from different moments, so only one of them may decide. */
+	if (!backend->asleep)
+		return backend->status.valid && !backend->auxiliary;
+	if (backend->awaits_client && backend->status.wait_event != CLIENT_READ)
+		return false;
+	return backend_is_in_statement(backend);
+}
+
+uint32_t backend_wait_event(const struct backend *backend)
+{
+	uint32_t event = backend->status.wait_event;
+
+	return backend_is_in_statement(backend) && (backend->asleep || event != CLIENT_READ) ? event
+											     : 0;
 }
 
 static void backend_update(struct backends *backends, struct backend *backend,
@@ -58,6 +76,7 @@ static void backend_update(struct backends *backends, struct backend *backend,
 	backend->runqueue_ns = entry->runqueue_ns;
 	backend->auxiliary = entry->auxiliary;
 	backend->asleep = entry->asleep;
+	backend->awaits_client = entry->asleep && entry->event == CLIENT_READ;
 	backend->in_timed_wait = entry->wait_ns;
 }
 
@@ -156,16 +175,17 @@ void backends_poll(struct backends *backends, const struct process_list *list)
 	size_t busy_count = 0, resting_count = 0;
 
 	backends_follow(backends, list);
+	backends->starting = 0;
 	for (size_t i = 0; i < backends->count; i++) {
 		struct backend *backend = backends->all[i];
-		const struct process_entry *entry = &list->processes[i].now;
 
+		backends->starting += !backend->has_slot && !backend->auxiliary && !backend->asleep;
 		backend->in_sampled_group =
 			backend->has_slot && !backend->auxiliary &&
 			(backend->stale || (!backend->resting && backend_is_active(backend)));
 		if (!backend->in_sampled_group)
 			continue;
-		if (entry->asleep && entry->event == CLIENT_READ)
+		if (backend->awaits_client)
 			resting[resting_count++] = backend;
 		else
 			busy[busy_count++] = backend;

@@ -18,7 +18,7 @@ struct backend {
 	uint64_t alive_ns, cpu_ns, runqueue_ns;
 	uint64_t ran_ns; /* when it was last seen to have run; 0: not since we came */
 	enum process_kind kind;
-	bool auxiliary, asleep, in_timed_wait, has_run;
+	bool auxiliary, asleep, awaits_client, in_timed_wait, has_run;
 	bool has_slot, has_usage, usage_is_due;
 	bool stale;	       /* it has run since `status` was read */
 	bool resting;	       /* by `status`, it waits for its client outside a transaction */
@@ -49,6 +49,7 @@ struct backends {
 	/* Of the last poll. */
 	uint64_t cpu_ns[PROCESS_KIND_COUNT], parallel_runqueue_ns;
 	uint32_t living[PROCESS_KIND_COUNT], ended[PROCESS_KIND_COUNT];
+	uint32_t starting; /* those that want a CPU, and have no status yet */
 	pid_t checkpointer;
 	struct backend_sample samples[MOST_SAMPLES];
 	size_t sample_count;
@@ -69,8 +70,13 @@ void backends_poll(struct backends *backends, const struct process_list *list);
 /* Adds what the counters of up to `most` backends have grown by. Returns how many were absurd. */
 uint64_t backends_count_usage(struct backends *backends, size_t most, uint64_t *tallies);
 
-/* Whether it is at work, or waits for something other than work. */
+bool backend_is_in_statement(const struct backend *backend);
+
+/* Whether it is in a statement, or wants a CPU for anything else, such as reading the next one. */
 bool backend_is_active(const struct backend *backend);
+
+/* What an active backend waits for. 0 stands for a CPU. */
+uint32_t backend_wait_event(const struct backend *backend);
 
 /* A parallel worker's leader, or else the backend itself. */
 const struct backend *backend_leader(const struct backends *backends, struct backend *backend);

@@ -135,6 +135,7 @@ bool states_count(const struct backends *backends, uint32_t next_xid, struct act
 
 	memset(activity->headcounts, 0, sizeof(activity->headcounts));
 	headcounts[HEADCOUNT_CONNECTIONS] = backends->living[PROCESS_CLIENT_BACKEND];
+	headcounts[HEADCOUNT_ACTIVE] = backends->starting;
 	headcounts[HEADCOUNT_WAL_SENDERS] = backends->living[PROCESS_WAL_SENDER];
 	headcounts[HEADCOUNT_IO_WORKERS] = backends->living[PROCESS_IO_WORKER];
 	headcounts[HEADCOUNT_AUTOVACUUM_WORKERS] = backends->living[PROCESS_AUTOVACUUM];
