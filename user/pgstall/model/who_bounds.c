@@ -115,6 +115,20 @@ bool snapshot_keep_identities(struct snapshot *snapshot, size_t room)
 	return true;
 }
 
+/* The lesser holders lose their pids and their queries, but not their applications and the like. */
+static void holders_shorten(struct lock_row *row, size_t room)
+{
+	lock_parts_rank(row);
+	for (size_t i = room; i < row->holder_count; i++) {
+		struct holder *holder = &row->holders[i];
+
+		holder->pid = holder->inner_pid = 0;
+		holder->who.others |= holder->who.query_id != 0;
+		holder->who.query_id = 0;
+	}
+	lock_keep_holders(row, row->holder_count); /* which sums those that are now alike */
+}
+
 void snapshot_shorten(struct snapshot *snapshot)
 {
 	struct lock_row *row;
@@ -122,8 +136,8 @@ void snapshot_shorten(struct snapshot *snapshot)
 	/* Every row could otherwise have a holder for each pid, query and state. */
 	if (snapshot_keep_identities(snapshot, SHORT_IDENTITIES))
 		for_each_row(row, snapshot->locks)
-			lock_keep_holders(row, row->key.waiter.others ? SHORT_IDENTITIES
-								      : SHORT_HOLDERS);
+			holders_shorten(row,
+					row->key.waiter.others ? SHORT_IDENTITIES : SHORT_HOLDERS);
 	active_keep(&session_rows, snapshot, SHORT_OWNERS);
 	active_keep(&statement_rows, snapshot, SHORT_OWNERS);
 	snapshot_rank(snapshot);

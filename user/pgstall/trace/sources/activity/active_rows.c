@@ -123,6 +123,26 @@ static void row_count(const struct row_table *table, struct snapshot *snapshot,
 	row->workers_ns += backend->kind == PROCESS_PARALLEL_WORKER ? ns : 0;
 }
 
+/* Naming an LWLock takes several system calls, and most samples of a poll share a few events. */
+struct recent_event {
+	uint32_t info;
+	struct wait_event_name name;
+};
+
+#define RECENT_EVENTS 13
+
+static struct wait_event_name event_name(struct server *server, struct recent_event *recent,
+					 uint32_t info)
+{
+	if (!info)
+		return (struct wait_event_name){ WAIT_CPU, WAIT_CPU };
+	recent += info % RECENT_EVENTS;
+	if (recent->info != info)
+		server_wait_event(server, info, &recent->name);
+	recent->info = info;
+	return recent->name;
+}
+
 static void starting_count(struct snapshot *snapshot, uint64_t ns)
 {
 	struct active_key session = { .owner.who.others = true, .wait = { WAIT_CPU, WAIT_CPU } };
@@ -137,19 +157,19 @@ void active_rows_add(struct active_rows *rows, const struct backends *backends, 
 		     struct snapshot *snapshot)
 {
 	uint64_t *tallies = snapshot->activity.tallies;
+	struct recent_event recent[RECENT_EVENTS] = { 0 };
 
 	if (backends->starting)
 		starting_count(snapshot, backends->starting * ns);
 	for (size_t i = 0; i < backends->sample_count; i++) {
 		const struct backend_sample *sample = &backends->samples[i];
 		struct backend *backend = sample->backend;
-		struct active_key key = { .wait = { WAIT_CPU, WAIT_CPU } };
+		struct active_key key;
 		uint32_t event = backend_wait_event(backend);
 
 		if (!backend_is_active(backend))
 			continue;
-		if (event)
-			server_wait_event(rows->server, event, &key.wait);
+		key.wait = event_name(rows->server, recent, event);
 		tallies[TALLY_ACTIVE_NS] += sample->weight * ns;
 		tallies[TALLY_BLOCKED_NS] +=
 			event >> 24 == WAIT_CLASS_LOCK ? sample->weight * ns : 0;
