@@ -2,6 +2,7 @@
 """What a page that is waited for is, against how it was made and against pageinspect."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -17,7 +18,7 @@ CREATE INDEX tree ON t (n); CREATE INDEX stump ON t (n) WHERE n < 5;
 CREATE INDEX gin ON t USING gin (list); CREATE INDEX gist ON t USING gist (spot);
 CREATE INDEX hash ON t USING hash (n); CREATE INDEX brin ON t USING brin (n);
 CREATE INDEX spgist ON t USING spgist (spot); CREATE INDEX bloom ON t USING bloom (n);
-CREATE SEQUENCE sequence; VACUUM t"""
+CREATE SEQUENCE sequence; REINDEX INDEX tree; VACUUM t"""
 
 
 def tree_block(scene, condition):
@@ -45,9 +46,11 @@ def check_kinds(build):
     traced = {row["address"]: row["page_kind"] for row in trace.report["locks"]}
     assert {page: lock["page_kind"] for page, lock in locks.items()} == expected
     assert {page: traced[lock["address"]] for page, lock in locks.items()} == expected
-    assert [page[0] for page, lock in locks.items() if lock["page"]["catalog"]] == [
+    assert [page[0] for page, lock in locks.items() if lock["page_catalog"]] == [
         "pg_description"]
-    assert ": btree rightmost leaf\n" in text
+    # The file of tree is no longer numbered like the index.
+    assert re.search(r" of tree, database \d+: btree rightmost leaf\n", text)
+    assert "For block 0 of sequence, " in text
 
 
 def test_every_kind_of_page(build):
@@ -63,7 +66,7 @@ def test_leaf_that_has_split_since_was_rightmost(build):
     with Scene(build) as scene:
         scene.holder.query(SETUP)
         block = tree_block(scene, "type = 'l' AND btpo_next = 0")
-        with Trace(scene) as trace:
+        with Trace(scene) as trace, Trace(scene, "--verbose", format="text") as text:
             waiter = scene.page_waiter("tree", 0, block)
             # No poll may come between the wait's end and the split.
             stop_process(trace.process.pid)
@@ -77,3 +80,4 @@ def test_leaf_that_has_split_since_was_rightmost(build):
     assert [row["page_kind"] for row in trace.report["locks"]
             if row["waits"] and row["page"] and row["page"]["block"] == block] == [
         "btree rightmost leaf"]
+    assert f"block {block} of tree, " in text.output

@@ -12,14 +12,19 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "pgstall/blockers/tasks.h"
+#include "pgstall/model/labels.h"
 #include "pgstall/server/pages.h"
 #include "pgstall/server/procfs.h"
+#include "pgstall/server/relcache.h"
 
 /* A server that is at work never gives the same answer twice. */
 #define MOST_SCANS 4
 
 /* Long enough for a timer tick, which renews the saved registers of a process that is on a CPU. */
 #define PAUSE_US 12000
+
+/* Of the locks with most waiters. */
+#define PAGES_NAMED 32
 
 struct contended_lock *contended_lock_find(const struct blockers *blockers, enum lock_kind kind,
 					   struct place place)
@@ -318,6 +323,21 @@ static int scan_until_sure(struct scan *scan, struct error *error)
 	return result;
 }
 
+/* Whoever waits for a page has opened its relation. */
+static void pages_name(const struct server *server, struct blockers *blockers)
+{
+	for (size_t i = 0; i < MIN(blockers->lock_count, PAGES_NAMED); i++) {
+		const struct contended_lock *lock = blockers->locks[i];
+		struct name_key key = name_key_of_cached_page(&lock->key.page);
+		char name[RELATION_NAME_SIZE];
+
+		if (key.id && lock->waiters.count && !snapshot_name(&blockers->context, key) &&
+		    relcache_name_of_page(server, lock->waiters.list[0].backend->task.pid,
+					  &lock->key.page, name))
+			snapshot_set_name(&blockers->context, &key, name);
+	}
+}
+
 static void note_lacks(struct conditions *conditions, const struct server *server,
 		       const char *spin_problem)
 {
@@ -356,6 +376,7 @@ int blockers_find(const struct cluster *cluster, struct blockers *blockers, stru
 	note_lacks(&blockers->context.conditions, spaces.server, plan.spin_problem);
 	scan_heavy_locks(&scan);
 	blockers_link(blockers);
+	pages_name(spaces.server, blockers);
 	if (scan.symbols)
 		symbols_close(scan.symbols);
 	spaces_close(&spaces);

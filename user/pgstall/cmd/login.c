@@ -52,7 +52,8 @@ static void name_key(const struct name_key *key, void *context)
 	const struct naming *naming = context;
 	char name[NAMES_TEXT_SIZE];
 
-	if (key->kind == NAME_QUERY && !naming->login->query_text)
+	if (key->kind == NAME_CACHED_FILE ||
+	    (key->kind == NAME_QUERY && !naming->login->query_text))
 		return;
 	/* A relation's name may have come from a backend's memory, and so lack its schema. */
 	if (key->kind != NAME_RELATION && naming->snapshot && snapshot_name(naming->snapshot, *key))

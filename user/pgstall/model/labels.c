@@ -53,6 +53,14 @@ struct name_key name_key_of_page(const struct page *page)
 				  .tablespace = page->tablespace };
 }
 
+struct name_key name_key_of_cached_page(const struct page *page)
+{
+	struct name_key key = name_key_of_page(page);
+
+	key.kind = NAME_CACHED_FILE;
+	return key;
+}
+
 bool name_key_of_tag(const struct lock_tag *tag, struct name_key *key)
 {
 	static const char *const types[] = { "relation", "extend", "page", "tuple" };
@@ -102,6 +110,7 @@ void snapshot_each_name_key(const struct snapshot *snapshot,
 	for_each_row(row, snapshot->locks) {
 		visit_key(&visitor, name_key_of(NAME_DATABASE, row->key.page.database));
 		visit_key(&visitor, name_key_of_page(&row->key.page));
+		visit_key(&visitor, name_key_of_cached_page(&row->key.page));
 		visit_who(&visitor, &row->key.waiter);
 		for (size_t i = 0; i < row->holder_count; i++)
 			visit_who(&visitor, &row->holders[i].who);

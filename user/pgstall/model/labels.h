@@ -11,6 +11,7 @@ const char *snapshot_text(const struct snapshot *snapshot, uint32_t id);
 
 struct name_key name_key_of(enum name_kind kind, uint64_t id);
 struct name_key name_key_of_page(const struct page *page);
+struct name_key name_key_of_cached_page(const struct page *page);
 /* False for a kind of lock that is not on a relation. */
 bool name_key_of_tag(const struct lock_tag *tag, struct name_key *key);
 

@@ -80,7 +80,8 @@ struct pg_row_wait {
 
 /* The start of RelationData. */
 struct pg_relation {
-	uint8_t storage_and_state[56];
+	uint32_t tablespace, database, relfilenode;
+	uint8_t state[44];
 	uint64_t class_row, columns; /* the first points at a struct pg_class_row */
 	uint32_t oid, lock_oid, lock_database;
 };

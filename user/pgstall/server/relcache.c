@@ -14,6 +14,8 @@
 
 #define MOST_CONTEXTS 256
 #define MOST_CHAIN 32
+#define MOST_SEGMENTS_SEARCHED 8
+#define MOST_ENTRIES_SEARCHED 2048
 #define MOST_TABLE_WORDS 16 /* in an HTAB */
 
 /* A HASHELEMENT with its RelIdCacheEnt. */
@@ -73,46 +75,113 @@ static uint32_t oid_hash(uint32_t oid)
 	return words[2];
 }
 
-/* The first element in the bucket of an oid, or 0. */
-static uint64_t bucket_read(const struct remote *process, uint64_t address, uint32_t oid)
-{
+struct relcache {
+	struct remote process;
 	struct pg_hash_header header;
-	struct pg_hash_table table;
-	uint64_t segment;
-	uint32_t bucket;
+	uint64_t directory;
+};
 
-	if (!remote_read(process, address, &table, sizeof(table)) ||
-	    !remote_read(process, table.header, &header, sizeof(header)))
-		return 0;
-	bucket = oid_hash(oid) & header.high_mask;
-	if (bucket > header.max_bucket)
-		bucket &= header.low_mask;
-	segment = remote_pointer(process, table.directory + bucket / PG_HASH_SEGMENT_BUCKETS *
-								    sizeof(uint64_t));
-	return remote_pointer(process,
-			      segment + bucket % PG_HASH_SEGMENT_BUCKETS * sizeof(uint64_t));
+static bool relcache_open(struct relcache *cache, const struct server *server, pid_t pid)
+{
+	struct pg_hash_table table;
+
+	cache->process = remote_sibling(&server->postmaster, pid);
+	if (!server_fits(server, CHECK_HASH_TABLE) ||
+	    !remote_read(&cache->process, table_find(server, &cache->process), &table,
+			 sizeof(table)))
+		return false;
+	cache->directory = table.directory;
+	return remote_read(&cache->process, table.header, &cache->header, sizeof(cache->header));
+}
+
+static uint64_t segment_of(const struct relcache *cache, uint32_t number)
+{
+	return remote_pointer(&cache->process, cache->directory + number * sizeof(uint64_t));
+}
+
+static bool relation_find(const struct relcache *cache, uint32_t oid, struct pg_relation *relation)
+{
+	uint32_t bucket = oid_hash(oid) & cache->header.high_mask;
+	struct cache_element entry = { .oid = ~oid };
+
+	if (bucket > cache->header.max_bucket)
+		bucket &= cache->header.low_mask;
+	entry.element.next = remote_pointer(
+		&cache->process, segment_of(cache, bucket / PG_HASH_SEGMENT_BUCKETS) +
+					 bucket % PG_HASH_SEGMENT_BUCKETS * sizeof(uint64_t));
+	for (int i = 0; entry.oid != oid; i++)
+		if (i == MOST_CHAIN ||
+		    !remote_read(&cache->process, entry.element.next, &entry, sizeof(entry)))
+			return false;
+	return remote_read(&cache->process, entry.relation, relation, sizeof(*relation)) &&
+	       relation->oid == oid;
+}
+
+/* The few catalogs whose rows a backend makes up for itself have no oid in them. */
+static bool relation_name(const struct relcache *cache, const struct pg_relation *relation,
+			  char name[RELATION_NAME_SIZE])
+{
+	struct pg_class_row row;
+
+	if (!remote_read(&cache->process, relation->class_row, &row, sizeof(row)) || !row.name[0] ||
+	    (row.oid && row.oid != relation->oid))
+		return false;
+	text_clean(name, RELATION_NAME_SIZE, row.name, sizeof(row.name));
+	return true;
 }
 
 bool relcache_name(const struct server *server, pid_t pid, uint32_t database, uint32_t oid,
 		   char name[RELATION_NAME_SIZE])
 {
-	struct remote process = remote_sibling(&server->postmaster, pid);
-	struct cache_element entry = { 0 };
 	struct pg_relation relation;
-	struct pg_class_row row;
+	struct relcache cache;
 
-	if (!server_fits(server, CHECK_HASH_TABLE))
-		return false;
-	entry.element.next = bucket_read(&process, table_find(server, &process), oid);
-	for (int i = 0; entry.oid != oid; i++)
-		if (i == MOST_CHAIN ||
-		    !remote_read(&process, entry.element.next, &entry, sizeof(entry)))
+	return relcache_open(&cache, server, pid) && relation_find(&cache, oid, &relation) &&
+	       relation.lock_database == database && relation_name(&cache, &relation, name);
+}
+
+static bool has_page(const struct pg_relation *relation, const struct page *page)
+{
+	return relation->relfilenode == page->relfilenode && relation->database == page->database &&
+	       relation->tablespace == page->tablespace;
+}
+
+static bool relation_search(const struct relcache *cache, const struct page *page,
+			    struct pg_relation *relation)
+{
+	size_t reads = 0;
+
+	for (uint32_t i = 0; i < MIN(cache->header.segments, MOST_SEGMENTS_SEARCHED); i++) {
+		uint64_t buckets[PG_HASH_SEGMENT_BUCKETS];
+		struct cache_element entry;
+
+		if (!remote_read(&cache->process, segment_of(cache, i), buckets, sizeof(buckets)))
 			return false;
-	if (!remote_read(&process, entry.relation, &relation, sizeof(relation)) ||
-	    relation.oid != oid || relation.lock_database != database ||
-	    !remote_read(&process, relation.class_row, &row, sizeof(row)) || !row.name[0] ||
-	    (row.oid && row.oid != oid))
-		return false;
-	text_clean(name, RELATION_NAME_SIZE, row.name, sizeof(row.name));
-	return true;
+		for (size_t bucket = 0; bucket < ARRAY_SIZE(buckets); bucket++) {
+			for (uint64_t at = buckets[bucket]; at; at = entry.element.next) {
+				if (reads++ == MOST_ENTRIES_SEARCHED ||
+				    !remote_read(&cache->process, at, &entry, sizeof(entry)))
+					return false;
+				if (remote_read(&cache->process, entry.relation, relation,
+						sizeof(*relation)) &&
+				    has_page(relation, page))
+					return true;
+			}
+		}
+	}
+	return false;
+}
+
+bool relcache_name_of_page(const struct server *server, pid_t pid, const struct page *page,
+			   char name[RELATION_NAME_SIZE])
+{
+	struct pg_relation relation;
+	struct relcache cache;
+
+	/* A relation's first file is numbered like the relation. */
+	return relcache_open(&cache, server, pid) &&
+	       ((relation_find(&cache, page->relfilenode, &relation) &&
+		 has_page(&relation, page)) ||
+		relation_search(&cache, page, &relation)) &&
+	       relation_name(&cache, &relation, name);
 }

@@ -11,4 +11,9 @@
 bool relcache_name(const struct server *server, pid_t pid, uint32_t database, uint32_t oid,
 		   char name[RELATION_NAME_SIZE]);
 
+/* Likewise for the relation of a page. If its file has been rewritten, this reads the whole cache.
+ */
+bool relcache_name_of_page(const struct server *server, pid_t pid, const struct page *page,
+			   char name[RELATION_NAME_SIZE]);
+
 #endif

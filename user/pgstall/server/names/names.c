@@ -285,7 +285,7 @@ bool names_get(struct names *names, const struct name_key *key, char *name, size
 	struct entry *entry;
 	bool known;
 
-	if (key->kind >= NAME_KIND_COUNT || (key->kind != NAME_QUERY && key->id > UINT32_MAX))
+	if (key->kind > NAME_QUERY || (key->kind != NAME_QUERY && key->id > UINT32_MAX))
 		return false;
 	pthread_mutex_lock(&names->lock);
 	entry = use(names, key);
