@@ -122,7 +122,7 @@ static __always_inline struct hot_row *hot_row_get(struct hot_key *key)
 		key->acquire.page = (struct buffer_tag){};
 		key->folded = true;
 		if (used >= room + IDENTITY_ROWS && !bpf_map_lookup_elem(&hot_calls, key))
-			key->acquire.identity = (struct identity){};
+			key->acquire.identity = (struct identity){ .others = true };
 		row = bpf_map_lookup_elem(&hot_calls, key);
 		if (row)
 			return row;
