@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The writer of recordings never makes a line that the reader would refuse. */
+/* What a recording leaves out to stay small changes no total. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -11,6 +11,7 @@
 #include "base/util.h"
 #include "pgstall/model/labels.h"
 #include "pgstall/model/recording/format.h"
+#include "pgstall/model/recording/minor_holders.h"
 #include "pgstall/model/recording/reader.h"
 #include "pgstall/model/recording/writer.h"
 
@@ -51,7 +52,9 @@ static void an_interval_too_long_for_a_line_keeps_its_totals(void **state)
 	char folder[PATH_MAX], path[PATH_MAX + 8], *paths[] = { path };
 	struct recording recording;
 	struct interval interval;
+	const struct lock_row *row;
 	struct writer *writer;
+	uint64_t waits = 0;
 	struct error error;
 	struct stat status;
 
@@ -73,17 +76,55 @@ static void an_interval_too_long_for_a_line_keeps_its_totals(void **state)
 	assert_int_equal(status.st_size / STACK_BYTES / few, INTERVALS - 1);
 	assert_int_equal(recording_open(&recording, paths, 1, no_warning, &error), 0);
 	assert_int_equal(recording_sum(&recording, BY_LOCK, &interval, &error), 0);
-	assert_int_equal(interval.snapshot.locks->waits.count, many + (INTERVALS - 1) * few);
+	for_each_row(row, interval.snapshot.locks)
+		waits += row->waits.count;
+	assert_int_equal(waits, many + (INTERVALS - 1) * few);
 	interval_clear(&interval);
 	recording_close(&recording);
 	unlink(path);
 	rmdir(folder);
 }
 
+static void minor_holders_lose_only_their_pids(void **state)
+{
+	const struct holder expected[] = {
+		{ .wait_ns = 10 + 20 + 30 + 40, .state = HOLDER_RUNNING },
+		{ .wait_ns = 60, .pid = 6, .state = HOLDER_RUNNING },
+		{ .wait_ns = 50, .pid = 5, .state = HOLDER_RUNNING },
+		{ .wait_ns = 1, .pid = 9, .state = HOLDER_PREEMPTED },
+	};
+	struct snapshot snapshot = { 0 };
+	struct lock_row *row;
+	struct lock_key key;
+
+	(void)state;
+	lock_key_init(&key, LOCK_LWLOCK, "A");
+	row = snapshot_lock(&snapshot, &key);
+	for (pid_t pid = 1; pid <= 6; pid++)
+		lock_add_holding(row, (struct holder){ .wait_ns = 10ULL * pid,
+						       .pid = pid,
+						       .state = HOLDER_RUNNING,
+						       .who.query_id = 7 });
+	lock_add_holder(row, 9, HOLDER_PREEMPTED, 1);
+	snapshot_rank(&snapshot);
+	snapshot_keep_holder_pids(&snapshot, 7);
+	assert_int_equal(row->holder_count, 7);
+	snapshot_keep_holder_pids(&snapshot, 2);
+	assert_int_equal(row->holder_count, ARRAY_SIZE(expected));
+	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+		assert_int_equal(row->holders[i].wait_ns, expected[i].wait_ns);
+		assert_int_equal(row->holders[i].pid, expected[i].pid);
+		assert_int_equal(row->holders[i].state, expected[i].state);
+	}
+	assert_int_equal(row->holders[0].who.query_id, 7);
+	snapshot_clear(&snapshot);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_interval_too_long_for_a_line_keeps_its_totals),
+		cmocka_unit_test(minor_holders_lose_only_their_pids),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

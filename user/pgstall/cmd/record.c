@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "pgstall/cmd/session.h"
 #include "pgstall/model/recording/file.h"
+#include "pgstall/model/recording/minor_holders.h"
 #include "pgstall/model/recording/writer.h"
 #include "pgstall/model/who_bounds.h"
 #include "pgstall/server/monitor.h"
@@ -135,6 +136,7 @@ static int append(struct snapshot *snapshot, bool last, void *context, struct er
 
 	(void)last;
 	snapshot_shorten(snapshot);
+	snapshot_keep_holder_pids(snapshot, RECORDED_HOLDERS);
 	interval.snapshot = *snapshot;
 	/* A sliver of an interval, as the last may be, is no sign of a stall. */
 	vitals_take(&command->host, snapshot, command->session.interval_ns / 2, &interval.vitals);
