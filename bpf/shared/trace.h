@@ -153,16 +153,8 @@ struct meter_reading {
 /* A field that is not wanted or not known is 0. */
 struct identity {
 	__u64 query_id;
-	union {
-		__u64 connection; /* a hash of the wanted parts of its struct connection */
-		struct {
-			__u32 database, user;
-		};
-	};
-	union {
-		__u32 others; /* 1 in a row that there was no room to tell identities apart in */
-		__u32 backend_type;
-	};
+	__u64 connection; /* a hash of the wanted parts of its struct connection */
+	__u32 others;	  /* 1 in a row that there was no room to tell identities apart in */
 	__u32 stack;
 };
 
