@@ -10,7 +10,7 @@ import pytest
 
 from tests.harness import Build, Cluster, Session, find_builds, wait_until
 
-from .loads import SCRIPTS, STATEMENTS, WIDE_ROWS, Load, loop, running, set_one_of
+from .loads import SCRIPTS, STATEMENTS, Load, loop, running, set_one_of
 from .recorded import Recorded, Settings, server
 
 
@@ -149,8 +149,10 @@ def hot_row(build: Build) -> Iterator[Scene]:
 @incident
 def slow_fsync(build: Build) -> Iterator[Scene]:
     """150 flushes a second, of a few MB of WAL that is mostly images of pages."""
-    setup = WIDE_ROWS.replace("fillfactor = 90", "fillfactor = 20") + "CHECKPOINT;"
-    load = Load("\\set id random(0, 159999)\nUPDATE wide SET hits = hits + 1 WHERE id = :id;", 8)
+    setup = """CREATE TABLE wide (id int PRIMARY KEY, hits int, pad text) WITH (fillfactor = 80);
+        INSERT INTO wide SELECT n, 0, repeat('x', 1500) FROM generate_series(0, 15999) n;
+        CHECKPOINT;"""
+    load = Load("\\set id random(0, 15999)\nUPDATE wide SET hits = hits + 1 WHERE id = :id;", 8)
     with server(build, setup=setup, flush_us=6667) as cluster, running(cluster, load):
         yield Scene(cluster)
 

@@ -115,16 +115,15 @@ def server(build: Build, settings: Optional[Settings] = None, setup: str = "", *
            "SLOW_DISK_DATA_US": "1000000"} if flush_us else {}
     settings = {"shared_buffers": "128MB", "fsync": "on" if flush_us else "off", **(settings or {})}
     with contextlib.ExitStack() as stack:
+        # The server, its clients and the recorder inherit this.
+        join(stack.enter_context(cpu_group("incident")), [os.getpid()])
         cluster = Recorded(build, settings, env=env)
         stack.callback(cluster.close)
         file = scratch("setup") / "setup.sql"
         file.write_text(setup)
         cluster.sql_file(file)
         stack.enter_context(cluster.recorded())
-        # The recorder is our child, and so will the clients be.
-        family = [cluster.pid, *children(cluster.pid)]
-        join(stack.enter_context(cpu_group("incident")),
-             [os.getpid(), *children(os.getpid()), *family])
         if quota:
-            join(stack.enter_context(cpu_group("quota", quota)), family)
+            join(stack.enter_context(cpu_group("quota", quota)),
+                 [cluster.pid, *children(cluster.pid)])
         yield cluster

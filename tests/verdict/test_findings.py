@@ -23,7 +23,8 @@ CONTROL_REPORTS = 2
 SIGHTINGS = 100
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [
+    pytest.param(name, marks=pytest.mark.slow if name == "cold_buffers" else ()) for name in CASES])
 def test_finding_of_a_load(build, start_cluster, name):
     """The control gets at least as many chances to show the finding as the trigger needed."""
     def start():

@@ -189,7 +189,8 @@ static bool workers_fill_cpus(const struct snapshot *snapshot, struct finding *f
 		activity_setting(&snapshot->activity, SETTING_MAX_PARALLEL_WORKERS_PER_GATHER);
 
 	/* A leader with its default of two workers gives them two thirds. */
-	if (share < MOST)
+	if (share < MOST || cpus_used(snapshot) + backends_queued(snapshot) <
+				    SATURATED_CPUS * cpus_allowed(snapshot))
 		return false;
 	finding->id = "parallel_workers";
 	finding_retitle(finding, "Parallel workers fill the CPUs");
@@ -246,12 +247,11 @@ bool cpu_diagnose(const struct snapshot *snapshot, const struct verdict *verdict
 {
 	finding->part = PART_CPU;
 	finding->wait_ns = verdict->part_ns[PART_CPU] + verdict->part_ns[PART_RUNQUEUE];
-	if (quota_throttles(snapshot, finding) || connections_storm(snapshot, finding))
+	if (quota_throttles(snapshot, finding) || connections_storm(snapshot, finding) ||
+	    workers_fill_cpus(snapshot, finding))
 		return true;
 	if (!cpus_are_short(snapshot, verdict))
-		return cpus_are_saturated(snapshot) && workers_fill_cpus(snapshot, finding);
-	if (workers_fill_cpus(snapshot, finding))
-		return true;
+		return false;
 	finding->id = CPU_SHORTAGE;
 	finding->wait_ns = shortage_ns(snapshot, verdict);
 	finding_retitle(finding, "Backends queue for a CPU");

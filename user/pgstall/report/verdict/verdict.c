@@ -106,9 +106,10 @@ static void try_rule(const struct inquiry *inquiry, const struct rule *rule)
 		family_finish(&family);
 		if (confirm(inquiry, rule, &family))
 			family_claim(&family);
-	} else if (rule->waits && !rule->portion) {
+	} else if (rule->waits) {
 		for (size_t i = 0; i < family.count; i++)
-			family.members[i].wait->has_meaning = true;
+			if (family.members[i].ns >= family.members[i].wait->ns)
+				family.members[i].wait->has_meaning = true;
 	}
 	family_free(&family);
 }
