@@ -82,7 +82,12 @@ static void add_sessions(FILE *out, const struct brief *brief, size_t rows)
 
 static void add_statements(FILE *out, const struct brief *brief, size_t rows)
 {
-	write_statements(out, brief->snapshot, rows, brief->cut);
+	const struct snapshot *snapshot = brief->snapshot;
+
+	/* The table of --by query has the same rows, unless the server computes no query ids. */
+	if (snapshot->conditions.by != BY_QUERY || !snapshot->statements ||
+	    !snapshot->statements->key.owner.who.query_id)
+		write_statements(out, snapshot, rows, brief->cut);
 }
 
 static void add_wait_events(FILE *out, const struct brief *brief, size_t rows)

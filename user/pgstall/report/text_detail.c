@@ -12,7 +12,7 @@
 #define PIDS_NAMED 3
 #define TAGS_NAMED 5
 #define SHARE_WORTH_SAYING 0.01
-#define OPEN_WORTH_SAYING 10 /* open waits are said from a tenth of the ended ones' time */
+#define PART_WORTH_SAYING 10 /* a brief report names a tag, or open waits, from a tenth up */
 
 static const char *const state_words[HOLDER_STATE_COUNT] = {
 	[HOLDER_PREEMPTED] = "was preempted",
@@ -144,12 +144,13 @@ struct label lock_about(const struct snapshot *snapshot, const struct lock_row *
 		about = page_label(snapshot, &row->key.page);
 	else if (!lock_kinds[row->key.kind].is_implied)
 		about = lock_place(&row->key);
-	else if (row->tag_count && !tag_is_sum(&row->tags->tag))
+	else if (row->tag_count && !tag_is_sum(&row->tags->tag) &&
+		 row->tags->waits > 1 + row->waits.count / PART_WORTH_SAYING)
 		about = label_of("~%s waits were for %s %s",
 				 format_count((double)row->tags->waits).text, row->tags->tag.type,
 				 tag_object(snapshot, &row->tags->tag).text);
 	/* A few waits are open at the end of any busy trace. They matter if they are a hang. */
-	if (row->waits.open && row->waits.open_ns >= row->waits.wait_ns / OPEN_WORTH_SAYING)
+	if (row->waits.open && row->waits.open_ns >= row->waits.wait_ns / PART_WORTH_SAYING)
 		about = label_of("%s%s%" PRIu64 " still waiting, for %s in all so far", about.text,
 				 about.text[0] ? "; " : "", row->waits.open,
 				 format_ns((double)row->waits.open_ns).text);
