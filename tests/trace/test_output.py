@@ -41,9 +41,9 @@ def test_text_ranks_locks_and_draws_histograms(stage):
         stage.contend(stage.lock("dynamic"), 0.4)
         seen = stage.contend(stage.lock("spinlock", 7), 0.1)
         stage.contend(stage.lock("buffer_header"), 0.03)
-    text = trace.output
+    assert max(map(width, trace.output.splitlines())) <= 100, trace.output
+    text = trace.output[trace.output.index("\nLOCK "):]
     lines = text.splitlines()
-    assert max(map(width, lines)) <= 100, text
     header = next(line for line in lines if "WAITS" in line)
     assert {"TOTAL", "P50", "P99", "MAX", "SPINS", "SLEEPS", "TIME%", "TAIL%"} <= {*header.split()}
     assert text.index("known_waits dynamic") < text.index("PredicateLockManager"), text

@@ -67,7 +67,7 @@ void write_wait_events(FILE *out, const struct snapshot *snapshot, size_t top, b
 				     LEAST_BRIEF_SHARE * wait_event_client_ns(rows[0]))
 			break;
 		if (!i)
-			fprintf(out, "\n%-*s" EVENT_FORMAT, EVENT_COLUMNS, "WAIT EVENT", "WAITS",
+			fprintf(out, "\n%-*s" EVENT_FORMAT, EVENT_COLUMNS, "WAIT EVENT", "ENDED",
 				"TOTAL", "P50", "P99", "MAX", "SESSIONS", "BACKGROUND", "OPEN");
 		write_wait_event(out, snapshot, rows[i]);
 	}
