@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * pg_oncpu_costs CPU CPU prints three mean times between those CPUs, in nanoseconds: a cache line's
+ * pg_oncpu_costs CPU CPU prints three times between those CPUs, in nanoseconds: a cache line's
  * move, a call of sem_post() that wakes a sleeper, and the time from that call until it runs.
+ * They are medians, since a hypervisor can keep either CPU away for milliseconds.
  */
 #include <err.h>
 #include <pthread.h>
@@ -13,8 +14,8 @@
 
 #include "base/util.h"
 
-#define MOVES 2000000
-#define WAKES 5000
+#define SAMPLES 2000
+#define MOVES 50 /* in one sample */
 #define FALLING_ASLEEP_NS (50 * NS_PER_US)
 
 static _Alignas(128) atomic_int turn;
@@ -31,9 +32,9 @@ static void pin(const char *cpu)
 		err(1, "CPU %s", cpu);
 }
 
-static void take_turns(int first)
+static void take_turns(int first, int end)
 {
-	for (int mine = first; mine < MOVES; mine += 2) {
+	for (int mine = first; mine < end; mine += 2) {
 		while (turn != mine)
 			;
 		turn = mine + 1;
@@ -43,17 +44,31 @@ static void take_turns(int first)
 static void *partner_run(void *cpu)
 {
 	pin(cpu);
-	take_turns(1);
-	for (int i = 0; i < WAKES; i++) {
+	take_turns(1, SAMPLES * MOVES);
+	for (int i = 0; i < SAMPLES; i++) {
 		sem_wait(&semaphore);
 		woke_ns = clock_ns(CLOCK_MONOTONIC);
 	}
 	return NULL;
 }
 
+static int compare(const void *left, const void *right)
+{
+	double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+static double median(double *samples)
+{
+	qsort(samples, SAMPLES, sizeof(*samples), compare);
+	return samples[SAMPLES / 2];
+}
+
 int main(int count, char **words)
 {
-	uint64_t start, move_ns, post_ns = 0, wake_ns = 0;
+	static double move_ns[SAMPLES], post_ns[SAMPLES], wake_ns[SAMPLES];
+	uint64_t start;
 	pthread_t partner;
 
 	if (count != 3)
@@ -61,22 +76,23 @@ int main(int count, char **words)
 	if (sem_init(&semaphore, 1, 0) || pthread_create(&partner, NULL, partner_run, words[2]))
 		errx(1, "cannot start the second thread");
 	pin(words[1]);
-	start = clock_ns(CLOCK_MONOTONIC);
-	take_turns(0);
-	move_ns = clock_ns(CLOCK_MONOTONIC) - start;
+	for (int i = 0; i < SAMPLES; i++) {
+		start = clock_ns(CLOCK_MONOTONIC);
+		take_turns(i * MOVES, (i + 1) * MOVES);
+		move_ns[i] = (double)(clock_ns(CLOCK_MONOTONIC) - start) / MOVES;
+	}
 
-	for (int i = 0; i < WAKES; i++) {
+	for (int i = 0; i < SAMPLES; i++) {
 		uint64_t asleep = clock_ns(CLOCK_MONOTONIC) + FALLING_ASLEEP_NS;
 
 		while ((start = clock_ns(CLOCK_MONOTONIC)) < asleep)
 			;
 		sem_post(&semaphore);
-		post_ns += clock_ns(CLOCK_MONOTONIC) - start;
+		post_ns[i] = (double)(clock_ns(CLOCK_MONOTONIC) - start);
 		while (woke_ns < start)
 			;
-		wake_ns += woke_ns - start;
+		wake_ns[i] = (double)(woke_ns - start);
 	}
-	printf("%.0f %.0f %.0f\n", (double)move_ns / MOVES, (double)post_ns / WAKES,
-	       (double)wake_ns / WAKES);
+	printf("%.0f %.0f %.0f\n", median(move_ns), median(post_ns), median(wake_ns));
 	return 0;
 }

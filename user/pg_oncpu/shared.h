@@ -52,6 +52,7 @@ struct demand {
 
 #define own_cache_line pg_attribute_aligned(PG_CACHE_LINE_SIZE)
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps writers apart */
 struct shared {
 	/*
 	 * The postmaster's settings. A backend rereads its own only between statements, which is
