@@ -104,31 +104,46 @@ static __always_inline __u32 event_hash(__u64 key)
 	return key * 0x9e3779b97f4a7c15ULL >> 40;
 }
 
+/* Takes a shared row for a key, unless another key has it. Returns whether it is that key's. */
+__verified_once int event_row_claim(__u64 key, __u32 epoch, __u32 index)
+{
+	struct event_row *row = event_row_at(epoch, index);
+
+	if (!row)
+		return false;
+	if (!READ_ONCE(row->key))
+		__sync_val_compare_and_swap(&row->key, 0, key);
+	return READ_ONCE(row->key) == key;
+}
+
+/* The index of a key's shared row, or -1 if there is no room. */
+__verified_once int event_row_find(__u64 key, __u32 epoch)
+{
+	for (__u32 i = 0; i < SHARED_EVENT_TRIES; i++)
+		if (event_row_claim(key, epoch, (event_hash(key) + i) % SHARED_EVENT_ROWS))
+			return (event_hash(key) + i) % SHARED_EVENT_ROWS;
+	return -1;
+}
+
 __verified_once int event_add_shared(__u64 key, __u64 ns, __u64 queued, __u64 whole, __u32 epoch)
 {
-	__u64 bucket = histogram_bucket(whole);
+	int index = event_row_find(key, epoch);
+	struct event_row *row = index < 0 ? NULL : event_row_at(epoch, index);
+	__u64 bucket;
 
-	barrier_var(bucket);
-	for (__u32 i = 0; i < SHARED_EVENT_TRIES; i++) {
-		struct event_row *row =
-			event_row_at(epoch, (event_hash(key) + i) % SHARED_EVENT_ROWS);
-
-		if (!row)
-			break;
-		if (!READ_ONCE(row->key))
-			__sync_val_compare_and_swap(&row->key, 0, key);
-		if (READ_ONCE(row->key) != key)
-			continue;
-		atomic_add(row->ns, ns);
-		atomic_add(row->runqueue_ns, queued);
-		if (whole && bucket < HISTOGRAM_BUCKETS) {
-			atomic_add(row->buckets[bucket], 1);
-			peak_raise(&row->max_ns, whole);
-		}
+	if (!row) {
+		lose(LOST_EVENT_TABLE);
 		return 0;
 	}
-	lose(LOST_EVENT_TABLE);
-	return 0;
+	atomic_add(row->ns, ns);
+	atomic_add(row->runqueue_ns, queued);
+	if (!whole)
+		return 0;
+	bucket = histogram_bucket(whole);
+	barrier_var(bucket);
+	if (bucket < HISTOGRAM_BUCKETS)
+		atomic_add(row->buckets[bucket], 1);
+	return peak_raise(&row->max_ns, whole);
 }
 
 /* Adds time to an event's row and, unless `whole` is 0, a wait of that length that has ended. */

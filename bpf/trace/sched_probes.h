@@ -90,8 +90,10 @@ __verified_once int switch_in_recover(struct task_state *state)
 	if (!arrived) {
 		lose(LOST_SWITCHES);
 		state->asleep = false;
-		if (state->wait.by_scheduler && !state->wait.end.ns)
-			wait_finish(state);
+		if (state->wait.by_scheduler && !state->wait.end.ns) {
+			state->wait.ticket = 0;
+			queue_leave(queue_find(&state->wait), &state->wait);
+		}
 	}
 	switch_in(state, task, arrived ? arrived : now, USE_SHARED_ROWS);
 	state->counter_failures += state->metered;

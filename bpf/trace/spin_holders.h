@@ -17,7 +17,7 @@
  * last. A reader acquires it first, and discards its copy if `end` has changed since.
  */
 struct history {
-	__u64 forgotten_until;
+	__u64 added, forgotten_until;
 	struct absence absences[HISTORY_LENGTH];
 };
 
@@ -41,19 +41,12 @@ static __always_inline struct history *history_find(__u64 lock)
 /* Replaces the oldest absence. Waiters read the history at each sleep, so they have seen that. */
 __verified_once int history_add(struct history *history, const struct absence *absence)
 {
-	__u64 least = STILL_HELD, victim, end;
 	struct absence *slot;
+	__u64 end;
 
 	if (!history || !absence)
 		return 0;
-	/* The low bits carry the index, so that the minimum needs no branch. */
-	for (__u64 i = 0; i < HISTORY_LENGTH; i++) {
-		end = earlier_of(history->absences[i].end, 1ULL << 59);
-		least = earlier_of(least, (end * HISTORY_LENGTH + i) * 2);
-	}
-	victim = least / 2 % HISTORY_LENGTH;
-	barrier_var(victim);
-	slot = &history->absences[victim % HISTORY_LENGTH];
+	slot = &history->absences[__sync_fetch_and_add(&history->added, 1) % HISTORY_LENGTH];
 	end = READ_ONCE(slot->end);
 	if (end == BEING_WRITTEN || end == STILL_HELD ||
 	    __sync_val_compare_and_swap(&slot->end, end, BEING_WRITTEN) != end)

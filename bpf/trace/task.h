@@ -68,15 +68,16 @@ static __always_inline void flag_raise(__u8 *flag)
 		WRITE_ONCE(*flag, true);
 }
 
-static __always_inline void peak_raise(__u64 *peak, __u64 value)
+__verified_once int peak_raise(__u64 *peak, __u64 value)
 {
 	/* Each retry means that another CPU has just raised it. */
-	for (int tries = 0; tries < 8; tries++) {
+	for (int tries = 0; peak && tries < 8; tries++) {
 		__u64 seen = READ_ONCE(*peak);
 
 		if (value <= seen || __sync_val_compare_and_swap(peak, seen, value) == seen)
 			break;
 	}
+	return 0;
 }
 
 /* The smaller of two times, without the branch that would multiply the verifier's paths. */

@@ -66,7 +66,7 @@ void write_overhead(FILE *out, const struct snapshot *snapshot)
 		return;
 	write_wrapped(
 		out, 0,
-		"Tracing cost ~%s of %s (%s%s): %s in pgstall, ~%s in wait probes, ~%s in scheduler and fault hooks, ~%s in hot probes.",
+		"Tracing cost ~%s of %s (%s%s): %s in pgstall, ~%s in wait probes, ~%s in scheduler and fault hooks, ~%s in hot probes%s.",
 		format_overhead(overhead_share(overhead)).text,
 		overhead->base_ns > snapshot->length_ns ? "the server's CPU time" : "one CPU",
 		budget > 0 ? "budget " : "no budget",
@@ -74,5 +74,8 @@ void write_overhead(FILE *out, const struct snapshot *snapshot)
 		format_ns((double)overhead->costs[COST_TRACER]).text,
 		format_ns((double)overhead->costs[COST_WAIT_PROBES]).text,
 		format_ns((double)overhead->costs[COST_HOOKS]).text,
-		format_ns((double)overhead->costs[COST_HOT_PROBES]).text);
+		format_ns(
+			(double)(overhead->costs[COST_HOT_PROBES] + overhead->costs[COST_SAMPLES]))
+			.text,
+		snapshot->conditions.has_profile ? " and samples" : "");
 }
