@@ -22,8 +22,8 @@ def await_saying(recorder, words, times=1):
     assert recorder.errors.count(words) >= times, recorder.errors
 
 
-def test_a_restart_onto_a_new_binary_is_a_gap_in_one_recording(each_major):
-    with Stage(each_major) as stage, Recorder(stage, "--hot", "off") as recorder:
+def test_a_restart_onto_a_new_binary_is_a_gap_in_one_recording(build):
+    with Stage(build) as stage, Recorder(stage, "--hot", "off") as recorder:
         system_id = stage.sql("SELECT system_identifier FROM pg_control_system()")
         stage.contend(stage.lock("lwlock"))
         recorder.await_intervals(2)
@@ -31,9 +31,9 @@ def test_a_restart_onto_a_new_binary_is_a_gap_in_one_recording(each_major):
         stage.stop()
         await_saying(recorder, f"the server (pid {pid}) exited")
         # As a package manager does it: a new file under the old name.
-        upgraded = each_major.postgres.with_suffix(".new")
-        run(["cp", "-p", each_major.postgres, upgraded])
-        upgraded.replace(each_major.postgres)
+        upgraded = build.postgres.with_suffix(".new")
+        run(["cp", "-p", build.postgres, upgraded])
+        upgraded.replace(build.postgres)
         down = time.time_ns()
         stage.start()
         await_saying(recorder, "pgstall: tracing", 2)

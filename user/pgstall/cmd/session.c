@@ -287,7 +287,7 @@ static enum outcome session_loop(struct session *session, struct error *error)
 			session, due + SHORTEST_INTERVAL_NS < boundary ? due : boundary);
 
 		now = clock_ns(CLOCK_MONOTONIC);
-		if (outcome == SESSION_GOES_ON && now < report) {
+		if (outcome == SESSION_GOES_ON && (!interval || now < report)) {
 			if (tracer_poll(session->tracer, error))
 				return tracer_failure(session);
 			tell_news(session);
