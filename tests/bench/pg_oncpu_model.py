@@ -173,7 +173,7 @@ def measure_times() -> Times:
             cycle = 1e9 / pgbench.wait().tps / ONE_TAG_HOLDS
     costs = run([BUILD / "tests/bench/pg_oncpu_costs", CPUS[0], CPUS[-1]]).stdout.split()
     hold = cycle * max(taken) / SAMPLES
-    return Times(*map(round, [hold, cycle - hold, *map(float, costs)]))
+    return Times(round(hold), round(cycle - hold), *map(int, costs))
 
 
 def main() -> None:
