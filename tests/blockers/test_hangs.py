@@ -96,8 +96,9 @@ def test_spinlock_holders(scene):
     asleep, faulting, interrupted, leaked, alone, spun = (scene.lock("spinlock") for _ in range(6))
     handler = scene.session()
     handler.send(f"SELECT hold_in_handler({interrupted.address})")
-    wait_until(lambda: "nanosleep" in Path(f"/proc/{handler.pid}/wchan").read_text()
-               or "select" in Path(f"/proc/{handler.pid}/wchan").read_text(), "the handler")
+    # pg_usleep() calls nanosleep() or select(), which kernels name by what they have not inlined.
+    wait_until(lambda: any(name in Path(f"/proc/{handler.pid}/wchan").read_text()
+                           for name in ("nanosleep", "select", "poll_schedule")), "the handler")
     holders = {asleep: scene.keeper(asleep), faulting: scene.keeper(faulting, "faulting"),
                interrupted: handler, alone: scene.keeper(alone, "running")}
     stop_process(holders[alone].pid)

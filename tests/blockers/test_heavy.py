@@ -220,8 +220,8 @@ def test_random_queues_agree_with_the_server(each_major, seed):
 
 CHURN = {
     "row": ("BEGIN; UPDATE hot SET n = n + 1 WHERE id = 1;\n\\sleep 2 ms\nCOMMIT;", "hot"),
-    "notify": ("BEGIN; UPDATE hot SET n = 1 WHERE false; SELECT txid_current(); NOTIFY a; COMMIT;",
-               None),
+    # Only a transaction that has written WAL flushes it, and so holds the lock for commit_delay.
+    "notify": ("BEGIN; INSERT INTO sent DEFAULT VALUES; NOTIFY a; COMMIT;", None),
     "extend": ("INSERT INTO log SELECT repeat('x', 1900) FROM generate_series(1, 200);", "log"),
 }
 
@@ -234,10 +234,12 @@ def test_locks_that_change_hands_have_no_lasting_root(build, cause):
     with Queues(build, {"commit_delay": 2000, "commit_siblings": 0,
                         "fsync": "on" if cause == "notify" else "off"}) as server:
         server.tables("hot")
-        server.oracle.query("CREATE UNLOGGED TABLE log (line text);"
+        server.oracle.query("CREATE TABLE sent (); CREATE UNLOGGED TABLE log (line text);"
                             "ALTER TABLE log ALTER line SET STORAGE PLAIN")
         (server.data_dir / "churn.sql").write_text(script)
         server.pgbench("-n", "-c", 12, "-T", 600, "-f", server.data_dir / "churn.sql")
+        wait_until(lambda: len(server.pgbench_backends()) == 12 and server.blocking(), "a queue",
+                   period=0.05)
         with Trace(server, "-d", "2s") as trace:
             for _ in range(3):
                 assert not [root for root in blockers(server.pid)["roots"]

@@ -80,6 +80,7 @@ struct lock_graph {
 	size_t visit; /* private to lock_graph.c */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name being declared. */
 #define for_each_proc(each, procs)                                                                 \
 	for (struct graph_proc **each##_at = (procs).list, *each;                                  \
 	     each##_at && each##_at != (procs).list + (procs).count && ((each) = *each##_at);      \
@@ -88,6 +89,7 @@ struct lock_graph {
 #define for_each_hold(each, holds)                                                                 \
 	for (struct graph_hold *each = (holds).list;                                               \
 	     (each) && (each) != (holds).list + (holds).count; (each)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The modes that cannot be granted together with `mode`, as bits. */
 uint32_t heavy_conflicts(enum heavy_mode mode);
