@@ -249,6 +249,13 @@ static void checkpoint_is_blamed_only_for_stalls_while_it_uses_the_disk(void **s
 	tallies[TALLY_CHECKPOINT_SYNC_NS] = 0;
 	tallies[TALLY_CHECKPOINT_WRITE_NS] = SECONDS(1);
 	assert_string_equal(judge(), "wal_flush");
+	add_event("IO", "WALSync", 1000, 0.9)->background_ns = SECONDS(0.9);
+	add_event("Timeout", "CheckpointWriteDelay", 10, 0.99)->background_ns = SECONDS(0.99);
+	assert_string_equal(judge(), "wal_flush");
+	add_event("Timeout", "CheckpointWriteDelay", 1, 0.1)->background_ns = SECONDS(0.1);
+	assert_string_equal(judge(), "checkpoint_stall wal_flush");
+	strcpy(snapshot.conditions.version, "13.9");
+	assert_string_equal(judge(), "wal_flush");
 	add_event("IO", "DataFileWrite", 10, 0.9)->background_ns = SECONDS(0.9);
 	assert_string_equal(judge(), "checkpoint_stall wal_flush");
 }

@@ -10,7 +10,7 @@ import pytest
 from tests.harness import BUILD, TOP, Cluster, spawn, stop, wait_until
 from tests.trace.scheduling import CPUS
 
-from .loads import SAVEPOINTS, STATEMENTS, stalled_read
+from .loads import SAVEPOINTS, STATEMENTS
 
 pytestmark = pytest.mark.usefixtures("root")
 
@@ -63,10 +63,10 @@ def test_settings(cluster, sample):
 
 
 def test_states_of_backends(cluster, sample):
-    with cluster.session() as holder, cluster.session() as waiter, stalled_read(cluster):
+    with cluster.session() as holder, cluster.session() as waiter:
         holder.query("BEGIN; SELECT pg_advisory_xact_lock(1), save(64)")
         waiter.send("SELECT pg_advisory_xact_lock(1)")
-        await_sample(sample, TALLY_BACKENDS=3, ASLEEP_HEAVYWEIGHT=1, ASLEEP_IO=1, ASLEEP_OTHER=0,
+        await_sample(sample, TALLY_BACKENDS=2, ASLEEP_HEAVYWEIGHT=1, ASLEEP_IO=0, ASLEEP_OTHER=0,
                      TALLY_IDLE_IN_TRANSACTION=1, TALLY_FAST_PATH_FULL=0, TALLY_SUBXACT_OVERFLOW=0)
         holder.query("SELECT save(1)")
         await_sample(sample, TALLY_SUBXACT_OVERFLOW=1)

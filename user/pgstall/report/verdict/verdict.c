@@ -7,7 +7,7 @@
 #include "pgstall/report/verdict/cpu.h"
 #include "pgstall/report/verdict/culprit.h"
 #include "pgstall/report/verdict/headline.h"
-#include "pgstall/report/verdict/rules/rules.h"
+#include "pgstall/report/verdict/rules.h"
 #include "pgstall/report/verdict/time.h"
 
 /* docs/verdict.md gives the reason for each. */

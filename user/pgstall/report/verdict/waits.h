@@ -9,7 +9,7 @@
 /* The names of sleeps that were only sampled, and so are known by their class alone. */
 #define SAMPLED_HEAVYWEIGHT "heavyweight locks"
 #define SAMPLED_IO "I/O"
-#define SAMPLED_OTHER "other waits"
+#define SAMPLED_OTHER "something else"
 
 /* The name of every wait behind a root. */
 #define BEHIND_ROOT "Lock"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Rules for getting pages into shared buffers: the pool's locks, and reads. */
-#include "pgstall/report/verdict/rules/rules.h"
+#include "pgstall/report/verdict/rules.h"
 
 /* docs/verdict.md says which rule uses each of these thresholds. */
 #define CHURN_READ_SHARE 0.01

@@ -3,7 +3,7 @@
 #include "pgstall/model/figures.h"
 #include "pgstall/report/verdict/cpu.h"
 #include "pgstall/report/verdict/culprit.h"
-#include "pgstall/report/verdict/rules/rules.h"
+#include "pgstall/report/verdict/rules.h"
 
 /* docs/verdict.md explains these. */
 #define SPINNING_WAITS_PER_S 200

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What each other wait that can dominate a server means, and what to do about it. */
-#include "pgstall/report/verdict/rules/rules.h"
+#include "pgstall/report/verdict/rules.h"
 
 /* The first entry that has a wait takes it. The names are those of PostgreSQL 13 to 19. */
 #define MEANING(id_, waits_, title_, next_step_)                                                   \

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The order in which rules are tried, and what is said of the waits that are left. */
-#include "pgstall/report/verdict/rules/rules.h"
+#include "pgstall/report/verdict/rules.h"
 
 const struct rule *const rule_groups[] = {
 	/* Any lock seems busy while its holder is held up, so these come before rules for locks. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Rules for waits for pages, whose remedy depends on what the page is. */
-#include "pgstall/report/verdict/rules/rules.h"
+#include "pgstall/report/verdict/rules.h"
 
 /* A system catalog's page, whatever its kind. */
 #define PAGE_CATALOG PAGE_KIND_COUNT

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Rules for heavyweight locks, from the processes at the roots of their queues. */
 #include "pgstall/report/verdict/culprit.h"
-#include "pgstall/report/verdict/rules/rules.h"
+#include "pgstall/report/verdict/rules.h"
 
 /* docs/verdict.md explains this. */
 #define LASTING_SHARE 0.6

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Rules for the locks of pg_stat_statements. */
-#include "pgstall/report/verdict/rules/rules.h"
+#include "pgstall/report/verdict/rules.h"
 
 static bool statements_are_evicted(const struct snapshot *snapshot, const struct family *family,
 				   struct finding *finding)

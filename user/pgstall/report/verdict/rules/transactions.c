@@ -2,7 +2,7 @@
 /* Rules for the state that transactions share: their locks, snapshots and SLRU caches. */
 #include "pgstall/report/verdict/cpu.h"
 #include "pgstall/report/verdict/culprit.h"
-#include "pgstall/report/verdict/rules/rules.h"
+#include "pgstall/report/verdict/rules.h"
 
 /* docs/verdict.md says which rule uses each of these thresholds. */
 #define FAST_PATH_FULL_SHARE 0.1

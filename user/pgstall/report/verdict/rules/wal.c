@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Rules for what holds up commits and the WAL: checkpoints, flushes, standbys and its volume. */
 #include "pgstall/report/verdict/culprit.h"
-#include "pgstall/report/verdict/rules/rules.h"
+#include "pgstall/report/verdict/rules.h"
 
 /* docs/verdict.md says which rule uses each of these thresholds. */
 #define STALL_NS (100.0 * NS_PER_MS)
@@ -11,6 +11,7 @@
 #define BULKY_BYTES_PER_S (32.0 * MEGABYTE)
 #define LEAST_BULKY_BYTES_PER_S (4.0 * MEGABYTE)
 
+#define CHECKPOINTER_PAUSES "Activity:CheckpointerMain|Timeout:CheckpointWriteDelay"
 #define FLUSH_EVENTS "IO:WALSync|IO:WALWrite"
 #define FLUSH_WAITS "WALWrite|Timeout:CommitDelay|" FLUSH_EVENTS
 
@@ -76,19 +77,30 @@ static bool commits_wait(const struct family *family)
 /* For how long a checkpoint kept the disk busy. It spends most of its writing phase pausing. */
 static double checkpoint_busy_ns(const struct snapshot *snapshot)
 {
+	const struct activity *activity = &snapshot->activity;
 	double writing = tally_of(snapshot, TALLY_CHECKPOINT_WRITE_NS);
-	double blocked = events_sum(snapshot, "IO:DataFileWrite|IO:DataFileFlush").background_ns;
+	double syncing = tally_of(snapshot, TALLY_CHECKPOINT_SYNC_NS), blocked;
 
-	return tally_of(snapshot, TALLY_CHECKPOINT_SYNC_NS) +
-	       (blocked >= MOST * writing ? writing : 0);
+	if (writing + syncing <= 0 && !activity->tallies[TALLY_CHECKPOINTS] &&
+	    activity->gauges[GAUGE_CHECKPOINT_PHASE] <= CHECKPOINT_NONE)
+		return 0;
+	/*
+	 * It also flushes files before and after those phases, some under no event. So where its
+	 * pauses have one, take all of its time that is neither a pause nor on a CPU.
+	 */
+	if (snapshot->conditions.has_wait_events && major_of(snapshot) >= 15)
+		return fmax(syncing, (double)snapshot->length_ns -
+					     events_sum(snapshot, CHECKPOINTER_PAUSES).ns -
+					     (double)activity->cpu_by_kind[PROCESS_CHECKPOINTER]);
+	blocked = events_sum(snapshot, "IO:DataFileWrite|IO:DataFileFlush").background_ns;
+	return syncing + (blocked >= MOST * writing ? writing : 0);
 }
 
 static double during_checkpoint(const struct snapshot *snapshot, const struct wait *wait)
 {
 	double busy, ns;
 
-	if (!snapshot->activity.tallies[TALLY_CHECKPOINT_SYNC_NS] &&
-	    !snapshot->activity.tallies[TALLY_CHECKPOINT_WRITE_NS])
+	if (wait->key && wait->max_ns <= STALL_NS && !wait_is_among(wait, FLUSH_WAITS))
 		return 0;
 	busy = checkpoint_busy_ns(snapshot);
 	if (busy < STALL_NS)
@@ -126,21 +138,20 @@ static void advise_on_checkpoint(const struct snapshot *snapshot, struct finding
 static bool checkpoint_stalls(const struct snapshot *snapshot, const struct family *family,
 			      struct finding *finding)
 {
-	double writing = tally_of(snapshot, TALLY_CHECKPOINT_WRITE_NS);
 	double syncing = tally_of(snapshot, TALLY_CHECKPOINT_SYNC_NS);
+	double busy = checkpoint_busy_ns(snapshot);
 	double backends = backends_in(snapshot, (double)snapshot->backend_ns);
 	struct member stalled = family_among(family, "WAL*|IO:*|" BEHIND_ROOT);
 
 	/* It cannot have held up more than every backend, and must have held up more than itself.
 	 */
-	if (family->ns > 2 * backends * checkpoint_busy_ns(snapshot) ||
-	    stalled.ns < QUEUE_SHARE * family->ns)
+	if (family->ns > 2 * backends * busy || stalled.ns < QUEUE_SHARE * family->ns)
 		return false;
 	if (!wait_is_among(stalled.wait, "WAL*|IO:WAL*|" BEHIND_ROOT))
 		finding_retitle(finding, "A checkpoint keeps the disk busy, and stalls backends");
 	prose_add(&finding->evidence, "A checkpoint %s for %s.",
-		  syncing > 0 ? "synced files" : "wrote pages",
-		  format_ns(syncing > 0 ? syncing : writing).text);
+		  syncing >= MOST * busy ? "synced files" : "waited for the disk",
+		  format_ns(syncing >= MOST * busy ? syncing : busy).text);
 	prose_add(&finding->evidence,
 		  "Backends stalled for %s in all, mainly on %s, the longest for %s.",
 		  format_ns(family->ns).text, stalled.wait->name.text,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* The diagnoses that a verdict can make of waits. docs/verdict.md lists them. */
-#ifndef REPORT_VERDICT_RULES_RULES_H
-#define REPORT_VERDICT_RULES_RULES_H
+/* The diagnoses that a verdict can make of waits, from rules/. docs/verdict.md lists them. */
+#ifndef REPORT_VERDICT_RULES_H
+#define REPORT_VERDICT_RULES_H
 
 #include "pgstall/report/verdict/rule.h"
 
