@@ -60,6 +60,7 @@ def test_commits_are_those_of_pgbench(each_major):
             cluster.pgbench("-n", "-f", script, "-C", "-t", 20).wait()
             recorder.await_intervals(4)
     intervals = intervals_of(recorder.path)
+    assert "cannot be read" not in recorder.errors
     # To connect takes a transaction, and pgbench makes a few connections of its own.
     assert 1040 <= vital(intervals, "transactions") <= 1055
     assert vital(intervals, "stalled_ns") > 0

@@ -14,6 +14,7 @@
 
 #define MOST_FILES 100000
 #define LEAST_ROTATE_BYTES 1024
+#define INTERVALS_TO_COUNT 3
 
 enum {
 	OPTION_FORCE = OPTION_FIRST_FREE,
@@ -27,6 +28,7 @@ struct record_command {
 	struct writer *writer;
 	struct vitals host; /* its CPU times since boot */
 	uint64_t intervals;
+	bool counts_are_judged;
 };
 
 static int parse_size(const char *text, uint64_t *bytes, struct error *error)
@@ -129,6 +131,18 @@ static int start(void *context, struct error *error)
 	return 0;
 }
 
+/* A count takes two polls, so the first intervals can lack one on any server. */
+static void warn_if_uncounted(struct record_command *command, const struct interval *interval)
+{
+	if (command->counts_are_judged)
+		return;
+	if (!interval->vitals.counted_ns && command->intervals < INTERVALS_TO_COUNT)
+		return;
+	command->counts_are_judged = true;
+	if (!interval->vitals.counted_ns && !interval->snapshot.server_exited)
+		say("warning: commits and autovacuum cannot be read from this server's memory, and will be n/a");
+}
+
 static int append(struct snapshot *snapshot, bool last, void *context, struct error *error)
 {
 	struct record_command *command = context;
@@ -142,8 +156,8 @@ static int append(struct snapshot *snapshot, bool last, void *context, struct er
 	vitals_take(&command->host, snapshot, command->session.interval_ns / 2, &interval.vitals);
 	if (snapshot->hot_windows || snapshot->conditions.hot == HOT_EXACT)
 		interval.probed_cpu_ns = snapshot->activity.cpu_ns;
-	if (!command->intervals++ && !interval.vitals.counted_ns && !snapshot->server_exited)
-		say("warning: commits and autovacuum cannot be read from this server's memory, and will be n/a");
+	warn_if_uncounted(command, &interval);
+	command->intervals++;
 	return writer_append(command->writer, &interval, error);
 }
 
