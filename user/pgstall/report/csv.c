@@ -45,10 +45,8 @@ static const struct overlap {
 	const struct row_table *table;
 	const char *kind, *time;
 } overlaps[] = {
-	{ &wait_event_rows, "wait_event", "ns" },
-	{ &lock_root_rows, "lock_root", "wait_ns" },
-	{ &statement_rows, "statement", "active_ns" },
-	{ &session_rows, "session", "active_ns" },
+	{ &wait_event_rows, "wait_event", "ns" },      { &lock_root_rows, "lock_root", "wait_ns" },
+	{ &statement_rows, "statement", "active_ns" }, { &session_rows, "session", "active_ns" },
 	{ &profile_rows, "function", "cpu_ns" },
 };
 

@@ -91,10 +91,10 @@ static void chart_survey(struct chart *chart)
 			const struct history_part *part = &column->parts[n];
 			size_t found = part_find(chart->legend, chart->legend_count, &part->wait);
 
-			if (found == chart->legend_count)
-				*ARRAY_APPEND(chart->legend, chart->legend_count) = *part;
-			else
+			if (chart->legend && found < chart->legend_count)
 				chart->legend[found].sessions += part->sessions;
+			else
+				*ARRAY_APPEND(chart->legend, chart->legend_count) = *part;
 		}
 	}
 	chart->ceiling = fmax(round(chart->ceiling), 1);
