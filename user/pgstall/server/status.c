@@ -186,7 +186,7 @@ static void status_decode(const struct layout *layout, const struct status_slot 
 /* A backend makes its entry's count odd before a change, and even again after it. */
 static bool is_torn(const struct raw_status *raw)
 {
-	return raw->changes & 1 || memcmp(raw->entry, &raw->changes, sizeof(raw->changes));
+	return raw->changes & 1 || memcmp(raw->entry, &raw->changes, sizeof(raw->changes)) != 0;
 }
 
 static bool statuses_read(const struct server *server, const struct status_slot *const *slots,

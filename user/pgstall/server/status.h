@@ -21,7 +21,6 @@ struct status_slot {
 
 /* It is read without locks, so its members may be from moments a microsecond apart. */
 struct backend_status {
-	bool valid; /* false if the process has left its slot */
 	enum session_state state;
 	uint32_t wait_event;
 	uint32_t database, user;
@@ -29,6 +28,7 @@ struct backend_status {
 	uint64_t transaction_start_ns, statement_start_ns, state_start_ns; /* since 1970, or 0 */
 
 	uint32_t xid, xmin; /* 0: none */
+	bool valid;	    /* false if the process has left its slot */
 	bool in_transaction, in_vacuum, subxact_overflow;
 	uint64_t fast_path_bits; /* as in struct proc_layout */
 	uint64_t leader;	 /* for a parallel worker, its leader's PGPROC */

@@ -143,24 +143,36 @@ static struct wait_event_name event_name(struct server *server, struct recent_ev
 	return recent->name;
 }
 
-static void starting_count(struct snapshot *snapshot, uint64_t ns)
+static void totals_count(struct snapshot *snapshot, uint32_t event, uint64_t ns)
 {
-	struct active_key session = { .owner.who.others = true, .wait = { WAIT_CPU, WAIT_CPU } };
-	struct active_key statement = { .owner.text = "(connecting)", .wait = session.wait };
-
 	snapshot->activity.tallies[TALLY_ACTIVE_NS] += ns;
-	((struct active_row *)row_get(&session_rows, snapshot, &session))->active_ns += ns;
-	((struct active_row *)row_get(&statement_rows, snapshot, &statement))->active_ns += ns;
+	snapshot->activity.tallies[TALLY_BLOCKED_NS] += event >> 24 == WAIT_CLASS_LOCK ? ns : 0;
+}
+
+static void connecting_count(const struct backend *backend, struct wait_event_name wait,
+			     uint64_t ns, struct snapshot *snapshot)
+{
+	struct active_key session = { .owner.who.others = true, .wait = wait };
+	struct active_key statement = { .owner.text = "(connecting)", .wait = wait };
+
+	totals_count(snapshot, backend->sleep_event, ns);
+	row_count(&session_rows, snapshot, &session, backend, ns);
+	row_count(&statement_rows, snapshot, &statement, backend, ns);
 }
 
 void active_rows_add(struct active_rows *rows, const struct backends *backends, uint64_t ns,
 		     struct snapshot *snapshot)
 {
-	uint64_t *tallies = snapshot->activity.tallies;
 	struct recent_event recent[RECENT_EVENTS] = { 0 };
 
-	if (backends->starting)
-		starting_count(snapshot, backends->starting * ns);
+	for (size_t i = 0; backends->connecting && i < backends->count; i++) {
+		const struct backend *backend = backends->all[i];
+
+		if (backend_is_connecting(backend))
+			connecting_count(backend,
+					 event_name(rows->server, recent, backend->sleep_event), ns,
+					 snapshot);
+	}
 	for (size_t i = 0; i < backends->sample_count; i++) {
 		const struct backend_sample *sample = &backends->samples[i];
 		struct backend *backend = sample->backend;
@@ -170,9 +182,7 @@ void active_rows_add(struct active_rows *rows, const struct backends *backends, 
 		if (!backend_is_active(backend))
 			continue;
 		key.wait = event_name(rows->server, recent, event);
-		tallies[TALLY_ACTIVE_NS] += sample->weight * ns;
-		tallies[TALLY_BLOCKED_NS] +=
-			event >> 24 == WAIT_CLASS_LOCK ? sample->weight * ns : 0;
+		totals_count(snapshot, event, sample->weight * ns);
 
 		key.owner = backend_is_in_statement(backend)
 				    ? statement_of(rows, backend->status.query_id, sample->text)

@@ -39,7 +39,7 @@ bool backend_is_active(const struct backend *backend)
 	/* The list and the status are from different moments, so only one of them may decide. */
 	if (!backend->asleep)
 		return backend->status.valid && !backend->auxiliary;
-	if (backend->awaits_client && backend->status.wait_event != CLIENT_READ)
+	if (backend->sleep_event == CLIENT_READ && backend->status.wait_event != CLIENT_READ)
 		return false;
 	return backend_is_in_statement(backend);
 }
@@ -76,7 +76,7 @@ static void backend_update(struct backends *backends, struct backend *backend,
 	backend->runqueue_ns = entry->runqueue_ns;
 	backend->auxiliary = entry->auxiliary;
 	backend->asleep = entry->asleep;
-	backend->awaits_client = entry->asleep && entry->event == CLIENT_READ;
+	backend->sleep_event = entry->asleep ? entry->event : 0;
 	backend->in_timed_wait = entry->wait_ns;
 }
 
@@ -175,17 +175,17 @@ void backends_poll(struct backends *backends, const struct process_list *list)
 	size_t busy_count = 0, resting_count = 0;
 
 	backends_follow(backends, list);
-	backends->starting = 0;
+	backends->connecting = 0;
 	for (size_t i = 0; i < backends->count; i++) {
 		struct backend *backend = backends->all[i];
 
-		backends->starting += !backend->has_slot && !backend->auxiliary && !backend->asleep;
+		backends->connecting += backend_is_connecting(backend);
 		backend->in_sampled_group =
 			backend->has_slot && !backend->auxiliary &&
 			(backend->stale || (!backend->resting && backend_is_active(backend)));
 		if (!backend->in_sampled_group)
 			continue;
-		if (backend->awaits_client)
+		if (backend->sleep_event == CLIENT_READ)
 			resting[resting_count++] = backend;
 		else
 			busy[busy_count++] = backend;

@@ -16,9 +16,10 @@
 struct backend {
 	uint32_t pid, inner_pid;
 	uint64_t alive_ns, cpu_ns, runqueue_ns;
-	uint64_t ran_ns; /* when it was last seen to have run; 0: not since we came */
+	uint64_t ran_ns;      /* when it was last seen to have run; 0: not since we came */
+	uint32_t sleep_event; /* by the process list; 0 unless it is asleep */
 	enum process_kind kind;
-	bool auxiliary, asleep, awaits_client, in_timed_wait, has_run;
+	bool auxiliary, asleep, in_timed_wait, has_run;
 	bool has_slot, has_usage, usage_is_due;
 	bool stale;	       /* it has run since `status` was read */
 	bool resting;	       /* by `status`, it waits for its client outside a transaction */
@@ -49,7 +50,7 @@ struct backends {
 	/* Of the last poll. */
 	uint64_t cpu_ns[PROCESS_KIND_COUNT], parallel_runqueue_ns;
 	uint32_t living[PROCESS_KIND_COUNT], ended[PROCESS_KIND_COUNT];
-	uint32_t starting; /* those that want a CPU, and have no status yet */
+	uint32_t connecting;
 	pid_t checkpointer;
 	struct backend_sample samples[MOST_SAMPLES];
 	size_t sample_count;
@@ -69,6 +70,17 @@ void backends_poll(struct backends *backends, const struct process_list *list);
 
 /* Adds what the counters of up to `most` backends have grown by. Returns how many were absurd. */
 uint64_t backends_count_usage(struct backends *backends, size_t most, uint64_t *tallies);
+
+/* Whether it has no status yet, and is held up by something other than its client. */
+static inline bool backend_is_connecting(const struct backend *backend)
+{
+	enum wait_class class = backend->sleep_event >> 24;
+
+	return !backend->has_slot && !backend->auxiliary &&
+	       (!backend->asleep ||
+		(class != WAIT_CLASS_NONE && class != WAIT_CLASS_CLIENT &&
+		 class != WAIT_CLASS_ACTIVITY && class != WAIT_CLASS_EXTENSION));
+}
 
 bool backend_is_in_statement(const struct backend *backend);
 

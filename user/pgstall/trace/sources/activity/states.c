@@ -124,6 +124,16 @@ static void backend_count(struct counting *counting, const struct backend *backe
 		activity->sleeps[reason] += weight;
 }
 
+/* A backend can wait for a file or a lock long before it has a status. */
+static void newcomer_count(const struct counting *counting, const struct backend *backend)
+{
+	enum wait_class class = activity_wait_class(counting->reader, backend->sleep_event);
+
+	counting->activity->headcounts[HEADCOUNT_BLOCKED] += class == WAIT_CLASS_LOCK;
+	if (backend->asleep && !backend->in_timed_wait)
+		counting->activity->sleeps[sleep_reason_of(counting, backend, class)]++;
+}
+
 bool states_count(const struct backends *backends, uint32_t next_xid, struct activity *activity)
 {
 	struct counting counting = { .reader = &backends->reader,
@@ -135,7 +145,7 @@ bool states_count(const struct backends *backends, uint32_t next_xid, struct act
 
 	memset(activity->headcounts, 0, sizeof(activity->headcounts));
 	headcounts[HEADCOUNT_CONNECTIONS] = backends->living[PROCESS_CLIENT_BACKEND];
-	headcounts[HEADCOUNT_ACTIVE] = backends->starting;
+	headcounts[HEADCOUNT_ACTIVE] = backends->connecting;
 	headcounts[HEADCOUNT_WAL_SENDERS] = backends->living[PROCESS_WAL_SENDER];
 	headcounts[HEADCOUNT_IO_WORKERS] = backends->living[PROCESS_IO_WORKER];
 	headcounts[HEADCOUNT_AUTOVACUUM_WORKERS] = backends->living[PROCESS_AUTOVACUUM];
@@ -143,6 +153,8 @@ bool states_count(const struct backends *backends, uint32_t next_xid, struct act
 		const struct backend *backend = backends->all[i];
 
 		activity->tallies[TALLY_BACKENDS] += !backend->auxiliary;
+		if (!backend->has_slot && !backend->auxiliary)
+			newcomer_count(&counting, backend);
 		if (backend->auxiliary || !backend->has_slot || backend->in_sampled_group)
 			continue;
 		if (backend->resting)
