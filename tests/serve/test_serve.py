@@ -121,10 +121,13 @@ def test_the_guard_and_the_cost_are_exported(build):
     with Stage(build) as stage, Exporter("-p", stage.pid, "--max-overhead", "0.001") as exporter:
         exporter.await_value("pgstall_guard_level", lambda level: level == 2)
         seen = stage.contend(stage.lock("lwlock"))
-        series = 'pgstall_lock_unexamined_seconds_total{kind="lwlock",name="known_waits"}'
+        lock = 'kind="lwlock",name="known_waits"'
+        series = f'pgstall_lock_holder_seconds_total{{{lock},state="sleeping"}}'
         exporter.await_value(series, bool)
         samples = exporter.samples()
-    assert 0.02 <= samples[series] <= seen.wall_ns / 1e9
+    waited = samples[f"pgstall_lock_wait_seconds_sum{{{lock}}}"]
+    assert 0.02 <= waited <= seen.wall_ns / 1e9 and samples[series] <= waited
+    assert samples[f"pgstall_lock_unexamined_seconds_total{{{lock}}}"] == 0
     assert samples["pgstall_overhead_budget_ratio"] == pytest.approx(1e-5)
     assert 0 < samples['pgstall_overhead_seconds_total{part="tracer"}'] < samples[
         "process_cpu_seconds_total"]
