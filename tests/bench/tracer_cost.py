@@ -26,11 +26,11 @@ from .tracer import CLIENTS, WARM_UP_SECONDS, Window, count_transactions, cpu_ti
 from .tracer_arms import usdt_script
 from .windows import CONTROL, alternate, machine, ratio, table
 
-TURN_MS = 50
+TURN_MS = 84
 SETTLE_SECONDS = 0.01
 
 # pgstall polls once in this many turns, so only their sum has all of its cost.
-TURNS_PER_BLOCK = 5
+TURNS_PER_BLOCK = 3
 
 WHOLE_RUN_SECONDS = 4
 
