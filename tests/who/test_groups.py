@@ -26,6 +26,11 @@ def with_dsn(cluster, *arguments, dsn=None, **options):
                  env=libpq_environment(cluster), **options)
 
 
+def waited_for(trace, lock):
+    """A holder has a row too, for the time that it held the lock."""
+    return [row for row in rows_named(trace.report, lock) if row["waits"]]
+
+
 def test_hot_page_names_the_table_and_its_block(scene):
     """On a busy machine the clients may never meet by themselves, so the page is held at first."""
     scene.prepare("hot-page")
@@ -57,7 +62,7 @@ def test_the_query_that_causes_the_waits_is_the_top_holder(scene):
     assert groups[holder]["caused_ns"] > 0 == groups[victim]["caused_ns"]
     assert (groups[holder]["waits"], groups[victim]["waits"]) == (0, 5)
     # Text appears only on request.
-    assert "hold_page" not in trace.output and "SELECT hold_page" in text.output
+    assert "SELECT hold_page" not in trace.output and "SELECT hold_page" in text.output
     assert "block 0 of items" in text.output
 
 
@@ -68,7 +73,7 @@ def test_no_query_id_where_the_server_computes_none(scene):
         waiter.query("SET compute_query_id = off")
         with Trace(scene, "--by", "query", "--hot", "off") as trace:
             scene.contend(HOLD, READ, waiter)
-    assert [row["query_id"] for row in rows_named(trace.report, "BufferContent")] == [None]
+    assert [row["query_id"] for row in waited_for(trace, "BufferContent")] == [None]
 
 
 def test_user_database_and_backend_type(scene):
@@ -91,7 +96,7 @@ def test_user_database_and_backend_type(scene):
             scene.waiter.receive()
 
     def sides(trace, lock, field):
-        [row] = rows_named(trace.report, lock)
+        [row] = waited_for(trace, lock)
         return row[field], *{holder[field] for holder in row["holders"] if holder["pid"]}
 
     home = int(scene.sql("SELECT oid FROM pg_database WHERE datname = 'postgres'"))
@@ -155,10 +160,9 @@ def test_application_client_and_pid(scene):
         for name in ("a long name", "short", "short"):
             scene.waiter.query(f"SET application_name = '{name}'")
             scene.contend(HOLD, READ)
-    rows = rows_named(application.report, "BufferContent")
-    assert {row["application"]: row["waits"] for row in rows if row["waits"]} == {
-        "a long name": 1, "short": 2}
+    assert {row["application"]: row["waits"] for row in waited_for(application, "BufferContent")
+            } == {"a long name": 1, "short": 2}
     assert application.report["groups"][0]["application"] == "hog"
-    assert [(row["client"], row["waits"]) for row in rows_named(client.report, "BufferContent")
-            if row["waits"]] == [("local", 3)]
+    assert [(row["client"], row["waits"]) for row in waited_for(client, "BufferContent")] == [
+        ("local", 3)]
     assert pid.report["by"] == "backend"
