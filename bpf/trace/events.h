@@ -187,7 +187,7 @@ static __always_inline __u64 io_call_signature(struct task_struct *task, const s
 	struct file *file = NULL;
 
 	if (fd < BPF_CORE_READ(table, max_fds))
-		bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
+		bpf_probe_read_kernel(&file, sizeof(long), BPF_CORE_READ(table, fd) + fd);
 	if (bpf_core_field_exists(task->ioac.syscr))
 		calls = task->ioac.syscr + task->ioac.syscw;
 	return (__u64)BPF_CORE_READ(file, f_inode) + (calls << 10) + regs_syscall(regs);

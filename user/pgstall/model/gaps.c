@@ -11,7 +11,9 @@ struct gaps gap_between(uint64_t start_ns, uint64_t end_ns)
 {
 	uint64_t ns = end_ns - MIN(start_ns, end_ns);
 
-	return (struct gaps){ .count = 1, .ns = ns, .longest_ns = ns, .longest_start_ns = start_ns };
+	return (struct gaps){
+		.count = 1, .ns = ns, .longest_ns = ns, .longest_start_ns = start_ns
+	};
 }
 
 void gaps_add(struct gaps *to, const struct gaps *from)

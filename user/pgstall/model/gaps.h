@@ -7,7 +7,8 @@
 
 /*
  * A gap belongs to the snapshot that follows it, and is no part of that snapshot's length. It runs
- * from the end of one trace to the start of the next, so the server may have been up for some of it.
+ * from the end of one trace to the start of the next, so the server may have been up for some of
+ * it.
  */
 struct gaps {
 	uint64_t count, ns;

@@ -10,7 +10,9 @@ double histogram_quantile(const uint64_t *buckets, uint64_t max_ns, double quant
 {
 	double waits = 0, seen = 0;
 
-	for (unsigned int i = 0; buckets && i < HISTOGRAM_BUCKETS; i++)
+	if (!buckets)
+		return NAN;
+	for (unsigned int i = 0; i < HISTOGRAM_BUCKETS; i++)
 		waits += (double)buckets[i];
 	if (waits == 0)
 		return NAN;

@@ -37,12 +37,15 @@ void snapshot_scale_calls(struct snapshot *snapshot, double scale)
 	struct lock_row *lock, *next;
 	struct table_row *table, *next_table;
 
-	HASH_ITER(hh, snapshot->tables, table, next_table) {
+	table = snapshot->tables;
+	HASH_CLEAR(hh, snapshot->tables);
+	for (; table; table = next_table) {
+		next_table = table->hh.next;
 		calls_scale(&table->lookups, scale);
-		if (calls_are_empty(&table->lookups)) {
-			HASH_DEL(snapshot->tables, table);
+		if (calls_are_empty(&table->lookups))
 			free(table);
-		}
+		else
+			HASH_ADD(hh, snapshot->tables, key, sizeof(table->key), table);
 	}
 	lock = snapshot->locks;
 	HASH_CLEAR(hh, snapshot->locks);

@@ -105,7 +105,8 @@ struct section_fault_row *snapshot_fault(struct snapshot *snapshot, const struct
 
 void snapshot_add_open_wait(struct snapshot *snapshot, const struct open_wait *wait);
 
-/* Multiplies what the probes on the hot functions found. 0 drops the rows that have nothing else. */
+/* Multiplies what the probes on the hot functions found. 0 drops the rows that have nothing else.
+ */
 void snapshot_scale_calls(struct snapshot *snapshot, double scale);
 
 /* Folds rows until memory is within its bound. Sums by name do not change. */
