@@ -31,6 +31,7 @@
 #define PROGRAM_NS 1500
 
 #define MEASURED_INTERRUPTS 20
+#define CHOSEN_RANK 4 /* from the shortest */
 #define MEASURED_PERIOD_NS (250 * NS_PER_US)
 #define UNMEASURED_NS 10000
 
@@ -64,7 +65,7 @@ double interrupt_measure(void)
 	close(fd);
 	/* Other interrupts only lengthen a gap, and a period may by chance have missed ours. */
 	array_sort(gaps, MEASURED_INTERRUPTS, sizeof(*gaps));
-	return (double)gaps[MEASURED_INTERRUPTS / 5];
+	return (double)gaps[CHOSEN_RANK];
 }
 
 double kernel_rate_limit(void)
