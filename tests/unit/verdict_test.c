@@ -187,6 +187,9 @@ static void queue_for_cpus_gives_way_only_to_a_cause_that_makes_work(void **stat
 	assert_string_equal(judge(), "subtransaction_cache transaction_ids");
 	assert_int_equal(verdict.bottleneck, BOTTLENECK_LOCKS);
 	assert_says(verdict.summary, "12.0 backends queue for a CPU");
+	snapshot.backend_ns = SECONDS(100);
+	crowd_two_cpus(2, 90);
+	assert_string_equal(judge(), "subtransaction_cache");
 }
 
 static void quota_is_blamed_only_if_it_throttles(void **state)

@@ -100,7 +100,9 @@ def test_finding_of_a_holder(stage, name, manner, state):
 
 
 def test_holder_that_keeps_its_cpu_is_no_finding_of_a_holder(stage):
-    assert findings_of_one_wait(stage, "sleeping", favoured).keys() <= {"long_hold"}
+    found = findings_of_one_wait(stage, "sleeping", favoured)
+    # The holder naps under no wait event, and on a busy machine for over a second.
+    assert found.keys() <= {"no_wait_event", "long_hold"}
 
 
 def test_wait_is_stuck_only_after_a_second(stage):

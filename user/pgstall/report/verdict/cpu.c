@@ -61,6 +61,11 @@ static bool cpus_are_short(const struct snapshot *snapshot, const struct verdict
 	       !clients_set_the_pace(snapshot, verdict);
 }
 
+bool explains_busy_cpus(const struct verdict *verdict, double ns)
+{
+	return ns >= QUEUE_SHARE * (verdict->working_ns - verdict->part_ns[PART_RUNQUEUE]);
+}
+
 static double share_of_kind(const struct snapshot *snapshot, enum process_kind kind)
 {
 	double all = 0;

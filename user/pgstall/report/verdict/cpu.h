@@ -16,6 +16,9 @@ bool clients_set_the_pace(const struct snapshot *snapshot, const struct verdict 
 /* The id of the finding that says that backends queue for a CPU, but not what keeps it busy. */
 #define CPU_SHORTAGE "cpu_shortage"
 
+/* Whether a cause that makes work, and has that much time, is taken to be why the CPUs are busy. */
+bool explains_busy_cpus(const struct verdict *verdict, double ns);
+
 /* Fills in a zeroed finding, all but its share, and returns true if the CPUs limit the server. */
 bool cpu_diagnose(const struct snapshot *snapshot, const struct verdict *verdict,
 		  struct finding *finding);

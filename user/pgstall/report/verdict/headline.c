@@ -66,9 +66,7 @@ static bool drop_shortage(struct verdict *verdict)
 	struct finding *findings = verdict->findings;
 
 	if (verdict->finding_count < 2 || strcmp(findings[0].id, CPU_SHORTAGE) != 0 ||
-	    !findings[1].burns_cpu ||
-	    findings[1].wait_ns <
-		    QUEUE_SHARE * (verdict->working_ns - verdict->part_ns[PART_RUNQUEUE]))
+	    !findings[1].burns_cpu || !explains_busy_cpus(verdict, findings[1].wait_ns))
 		return false;
 	memmove(findings, findings + 1, --verdict->finding_count * sizeof(*findings));
 	return true;

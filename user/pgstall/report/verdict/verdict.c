@@ -21,10 +21,12 @@ struct inquiry {
 	struct wait_list list;
 };
 
-static bool is_large(const struct inquiry *inquiry, double ns)
+/* However long the queue for the CPUs grows, it must not hide what fills them. */
+static bool is_large(const struct inquiry *inquiry, double ns, bool burns_cpu)
 {
-	return ns > 0 && ns >= FINDING_SHARE * inquiry->verdict->working_ns &&
-	       backends_in(inquiry->snapshot, ns) >= FINDING_BACKENDS;
+	return backends_in(inquiry->snapshot, ns) >= FINDING_BACKENDS &&
+	       (ns >= FINDING_SHARE * inquiry->verdict->working_ns ||
+		(burns_cpu && explains_busy_cpus(inquiry->verdict, ns)));
 }
 
 static void keep_finding(struct verdict *verdict, struct finding *finding)
@@ -102,7 +104,7 @@ static void try_rule(const struct inquiry *inquiry, const struct rule *rule)
 		if (ns > 0)
 			family_add(&family, wait, ns);
 	}
-	if (is_large(inquiry, family.ns)) {
+	if (is_large(inquiry, family.ns, rule->burns_cpu)) {
 		family_finish(&family);
 		if (confirm(inquiry, rule, &family))
 			family_claim(&family);
@@ -142,7 +144,7 @@ static void leave_unexplained(const struct inquiry *inquiry, struct family *fami
 	memcpy(entry->name, family->name.wait->name.text, sizeof(entry->name));
 	entry->wait_ns = family->ns;
 	entry->share = fmin(ratio(family->ns, verdict->working_ns), 1);
-	entry->is_finding = is_large(inquiry, family->ns) &&
+	entry->is_finding = is_large(inquiry, family->ns, false) &&
 			    confirm(inquiry, unknown_rule(family->name.wait), family);
 	verdict->unexplained_count++;
 }
@@ -180,7 +182,7 @@ void verdict_reach(const struct snapshot *snapshot, struct verdict *verdict)
 		for (const struct rule *rule = *group; rule->id; rule++)
 			try_rule(&inquiry, rule);
 	list_unexplained(&inquiry);
-	if (cpu_diagnose(snapshot, verdict, &cpu) && is_large(&inquiry, cpu.wait_ns))
+	if (cpu_diagnose(snapshot, verdict, &cpu) && is_large(&inquiry, cpu.wait_ns, false))
 		keep_finding(verdict, &cpu);
 	verdict_headline(snapshot, verdict);
 	free(inquiry.list.waits);
