@@ -111,6 +111,7 @@ static __always_inline __u64 connection_hash(const struct connection *connection
 static __always_inline void connection_read(struct task_state *state, struct identity *identity)
 {
 	struct connection *connection = &state->connection;
+	__u64 hash; /* Linux 6.1 refuses a key behind a global function's pointer */
 
 	if (!user_read(connection, __builtin_offsetof(struct connection, application), state->entry,
 		       NULL))
@@ -123,9 +124,9 @@ static __always_inline void connection_read(struct task_state *state, struct ide
 			       state->application, NULL))
 			return;
 	}
-	identity->connection = connection_hash(connection);
-	if (!bpf_map_lookup_elem(&connections, &identity->connection))
-		bpf_map_update_elem(&connections, &identity->connection, connection, BPF_NOEXIST);
+	identity->connection = hash = connection_hash(connection);
+	if (!bpf_map_lookup_elem(&connections, &hash))
+		bpf_map_update_elem(&connections, &hash, connection, BPF_NOEXIST);
 }
 
 /* The parts of the current backend's pg_stat_activity row that were asked for. */

@@ -17,9 +17,11 @@ const volatile __u32 buffer_block_size;
 /* User space empties it at each poll, and reads for itself a page that it lacks. */
 HASH_MAP(page_kinds, struct buffer_tag, __u32, PAGES_PER_POLL);
 
-/* `lock` is the content lock of the buffer that has `page`, which the current task has pinned. */
-static __always_inline void page_kind_note(const struct buffer_tag *page, __u64 lock)
+/* `lock` is the content lock of the buffer that has that tag, which the current task has pinned. */
+static __always_inline void page_kind_note(const struct buffer_tag *tag, __u64 lock)
 {
+	/* Linux 6.1 refuses a key behind a global function's pointer. */
+	const struct buffer_tag copy = *tag, *page = &copy;
 	__u32 size = buffer_block_size, kind;
 	struct page_shape shape;
 	struct page_tail tail;

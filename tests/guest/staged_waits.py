@@ -9,7 +9,10 @@ from pathlib import Path
 
 from tests.harness import default_build
 from tests.trace.stage import Stage
-from tests.trace.tracer import Trace, row_for
+from tests.trace.tracer import Trace, default_environment, row_for
+
+# The verifier's log is then part of a failure.
+DEBUG = default_environment() | {"PGSTALL_DEBUG": "1"}
 
 
 def main(library: str) -> None:
@@ -17,12 +20,18 @@ def main(library: str) -> None:
     assert build, "there is no PostgreSQL to run"
     with Stage(build, {}, Path(library)) as stage:
         locks = {kind: stage.lock(kind) for kind in ("spinlock", "lwlock")}
-        with Trace(stage) as trace:
+        with Trace(stage, env=DEBUG) as trace:
             for lock in locks.values():
                 assert stage.contend(lock).waited
         for kind, lock in locks.items():
             row = row_for(trace.report, lock)
             assert (row["kind"], row["waits"], row["open_waits"]) == (kind, 1, 0), row
+        # The verifier skips code that the options leave unused, so these make it see the rest.
+        for options in (["--by", "caller", "--waits", "exact", "--event", "cpu-clock"],
+                        ["--by", "application", "--hot", "exact"]):
+            with Trace(stage, *options, env=DEBUG) as trace:
+                assert stage.contend(locks["lwlock"]).waited
+            assert row_for(trace.report, locks["lwlock"])["waits"] == 1
     print("the counts are right")
 
 
