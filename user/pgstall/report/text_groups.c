@@ -73,7 +73,9 @@ static void write_group(FILE *out, const struct snapshot *snapshot, const struct
 void write_groups(FILE *out, const struct snapshot *snapshot, size_t top)
 {
 	const char *name = grouping_names[snapshot->conditions.by];
-	int active_columns = groups_have_active_time(snapshot) ? ACTIVE_COLUMNS : 0;
+	/* A query needs the room for its text, and the table of statements has its active time. */
+	bool with_active = groups_have_active_time(snapshot) && snapshot->conditions.by != BY_QUERY;
+	int active_columns = with_active ? ACTIVE_COLUMNS : 0;
 	size_t count;
 	struct group *groups = snapshot_groups(snapshot, &count);
 	char heading[16] = "";

@@ -46,8 +46,8 @@ struct layout {
 	struct proc_layout proc;
 	uint16_t proc_count;		     /* allProcCount, in PROC_HDR */
 	uint16_t entry_size, entry_query_id; /* of PgBackendStatus; 13 has no query id */
-	uint16_t entry_idle;		     /* STATE_IDLE */
-	uint16_t checkpoint_time;	     /* checkPointCopy.time, in ControlFileData */
+	uint8_t entry_idle;		     /* STATE_IDLE */
+	uint8_t checkpoint_time;	     /* checkPointCopy.time, in ControlFileData */
 	uint16_t content_lock;		     /* in BufferDesc: an LWLock, or the buffer's state */
 	struct ipc_events ipc;
 	uint16_t spin_delay_event; /* its number in the class Timeout; there is none before 16 */
