@@ -52,7 +52,7 @@ def cpu_group(name: str, quota: Optional[float] = None) -> Iterator[Path]:
                 (group / file).write_text(str(value))
         except OSError as error:
             pytest.skip(f"cannot make a cgroup for the server: {error}")
-        undo.callback(wait_until, is_vacated, "the cgroup to empty")
+        undo.callback(lambda: wait_until(is_vacated, "the cgroup to empty"))
         yield group
 
 

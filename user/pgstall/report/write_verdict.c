@@ -114,7 +114,7 @@ static void shorten(char *text)
 	if (stop)
 		stop[1] = 0;
 	else if (space && strlen(space) > strlen(".."))
-		strcpy(space, "..");
+		memcpy(space, "..", sizeof(".."));
 	else
 		*(space ? space : text) = 0;
 }

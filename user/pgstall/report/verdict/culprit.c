@@ -10,7 +10,7 @@
 #include "pgstall/report/verdict/prose.h"
 
 /* A session is named only if polls found it in these waits for about this long. */
-#define LEAST_SAMPLED_NS (NS_PER_S * 2 / 5)
+#define LEAST_SAMPLED_NS (0.4 * NS_PER_S)
 
 #define STATEMENT_COLUMNS 60
 

@@ -14,7 +14,7 @@ struct wait_name wait_name_of(const char *type, const char *name)
 		       name_is_among(name, "ProcArrayGroupUpdate|XactGroupUpdate");
 
 	/* 19 has an event for each mode of a page's content lock. */
-	if (!strcmp(type, "Buffer") && strcmp(name, "BufferCleanup"))
+	if (!strcmp(type, "Buffer") && strcmp(name, "BufferCleanup") != 0)
 		return (struct wait_name){ "BufferContent" };
 	snprintf(result.text, sizeof(result.text), "%.15s%s%.79s", is_bare ? "" : type,
 		 is_bare ? "" : ":", name);

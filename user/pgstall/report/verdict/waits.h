@@ -36,9 +36,10 @@ struct wait_list {
 	size_t count;
 };
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): `wait` is a name being declared. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `wait` is a name being declared. */
 #define for_each_wait(wait, list)                                                                  \
 	for (struct wait *wait = (list)->waits; (wait) < (list)->waits + (list)->count; (wait)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The waits of each part add up to no more than that part. The caller frees `waits`. */
 struct wait_list waits_list(const struct snapshot *snapshot, const struct verdict *verdict);
