@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from tests.harness import default_build, run, wait_until
+from tests.trace.scheduling import stopped
 
 from .hinted import Hinted, Provider
 
@@ -32,6 +33,16 @@ def check_decisions(server: Hinted) -> None:
     contend(0, 0, "yields")
 
 
+def check_lwlocks(server: Hinted) -> None:
+    lock = server.lock("lwlock")
+    with server.contenders() as moved:
+        with server.held(lock, "shared"), stopped(server.holder.pid):
+            server.await_off_cpu(server.holder)
+            server.start_waiting(lock)
+        server.seen()
+    assert +moved == {"off_cpu": 1}, moved
+
+
 def main(built: str, module: str) -> None:
     build = default_build()
     assert build
@@ -41,6 +52,7 @@ def main(built: str, module: str) -> None:
         os.chmod("/dev/oncpu", 0o666)
         server.await_provider("module")
         check_decisions(server)
+        check_lwlocks(server)
 
 
 if __name__ == "__main__":
