@@ -278,7 +278,7 @@ static __always_inline void switch_out(struct task_struct *task, struct member *
 	address = held_address(task, member->table);
 	holds = holds_count(&member->holds);
 	/* Midway through exec, the memory is already that of a program that never joined. */
-	if ((!address && !holds) || BPF_CORE_READ_BITFIELD(more_of(task), in_execve))
+	if ((!address && !holds) || BPF_CORE_READ_BITFIELD_PROBED(more_of(task), in_execve))
 		return;
 	if (address)
 		holder_list(table, id, address);
