@@ -85,6 +85,14 @@ static void throttled_holder_does_not_make_a_page_hot(void **state)
 	assert_string_equal(judge(), "throttled_holders");
 }
 
+static void sleep_of_a_stopped_holder_is_no_rival_cause(void **state)
+{
+	(void)state;
+	lock_add_holder(add_lwlock("mine", 0, 1, 0.8), 7, HOLDER_STOPPED, SECONDS(0.8));
+	add_event(WAIT_EVENT_NONE, WAIT_EVENT_NONE, 1, 0.9);
+	assert_string_equal(judge(), "stopped_holders");
+}
+
 static void statements_need_an_eviction_and_give_the_setting(void **state)
 {
 	(void)state;
@@ -136,6 +144,8 @@ static void advice_on_a_page_fits_its_kind(void **state)
 
 static void multixacts_explain_the_pages_of_tables_but_not_of_indexes(void **state)
 {
+	struct lock_key key;
+
 	(void)state;
 	add_pages(PAGE_HEAP, 16384, 10, 5);
 	add_pages(PAGE_BTREE_RIGHTMOST, 16390, 10, 2);
@@ -147,6 +157,10 @@ static void multixacts_explain_the_pages_of_tables_but_not_of_indexes(void **sta
 	assert_string_equal(judge(), "multixact_cache page_contention");
 	assert_says(verdict.summary, "pid 812");
 	assert_says(first->next_step, "pid 7.");
+	lock_key_init(&key, LOCK_LWLOCK, "BufferContent");
+	key.page = (struct page){ 1663, 5, 16384, 2, 0 };
+	add_waits(&key, 20000, 8);
+	assert_string_equal(judge(), "multixact_cache page_contention");
 }
 
 static struct lock_row *add_spinlock(const char *name, const char *function, double seconds)
@@ -327,6 +341,7 @@ int main(void)
 		cmocka_unit_test_setup(churn_differs_from_a_hot_partition, begin),
 		cmocka_unit_test_setup(proc_array_needs_many_connections, begin),
 		cmocka_unit_test_setup(throttled_holder_does_not_make_a_page_hot, begin),
+		cmocka_unit_test_setup(sleep_of_a_stopped_holder_is_no_rival_cause, begin),
 		cmocka_unit_test_setup(statements_need_an_eviction_and_give_the_setting, begin),
 		cmocka_unit_test_setup(advice_on_a_page_fits_its_kind, begin),
 		cmocka_unit_test_setup(multixacts_explain_the_pages_of_tables_but_not_of_indexes,

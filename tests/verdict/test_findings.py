@@ -94,7 +94,7 @@ def findings_of_one_wait(stage, manner, state):
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_finding_of_a_holder(stage, name, manner, state):
     found = findings_of_one_wait(stage, manner, lambda pid: state(stage, pid))
-    assert next(iter(found), None) == name
+    assert next(iter(found), None) == name, found
     if name == "faulting_holders":
         assert "not in huge pages" in found[name]["evidence"]
 

@@ -23,7 +23,7 @@ void holders_describe(const struct snapshot *snapshot, const struct family *fami
 /* Whether a wait is behind one process that stayed in the way, as opposed to a lock that churns. */
 bool wait_is_behind_lasting_root(const struct snapshot *snapshot, const struct wait *wait);
 
-/* Whether a light lock's wait is for a page that can have rows. */
+/* Whether a light lock's wait can be for a page that is locked in order to lock a row. */
 bool wait_may_be_for_rows(const struct wait *wait);
 
 #define PAGE_LOCKS "BufferContent|Buffer Descriptors"

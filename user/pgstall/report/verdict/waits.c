@@ -111,6 +111,16 @@ static bool is_listed(const struct wait_list *list, const char *name)
 	return false;
 }
 
+/* A holder that is stopped or paging sleeps under no event, for the same reason as its waiters. */
+static double absent_holder_ns(const struct wait_list *list, const struct snapshot *snapshot)
+{
+	double ns = 0;
+
+	for_each_wait(wait, list)
+		ns += wait->holder_ns[HOLDER_STOPPED] + wait->holder_ns[HOLDER_FAULTING];
+	return fmin(ns, (double)snapshot->length_ns);
+}
+
 static void add_events(struct wait_list *list, const struct snapshot *snapshot,
 		       double heavyweight_ns)
 {
@@ -127,6 +137,8 @@ static void add_events(struct wait_list *list, const struct snapshot *snapshot,
 			continue;
 		wait = add(list, name.text, part,
 			   event_own_ns(snapshot, row) * (part == PART_HEAVYWEIGHT ? rootless : 1));
+		if (!strcmp(name.text, WAIT_EVENT_NONE))
+			wait->ns = fmax(wait->ns - absent_holder_ns(list, snapshot), 0);
 		wait->event = row;
 		wait->ended = (double)row->waits;
 		wait->open = (double)row->open;

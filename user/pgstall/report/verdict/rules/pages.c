@@ -110,8 +110,8 @@ static const struct page_advice advice[PAGE_KIND_COUNT + 1] = {
 	[PAGE_VISIBILITY_MAP] = {
 		.one = "One page of a visibility map",
 		.many = "a visibility map",
-		.next_step = "Writers change pages that a vacuum has just marked "
-			     "all-visible. Vacuum that table when it is written less.",
+		.next_step = "Sessions change or lock rows on pages that are marked "
+			     "all-visible. Do that from fewer sessions, or partition the table.",
 	},
 	[PAGE_CATALOG] = {
 		.one = "One page of a system catalog",
@@ -138,7 +138,8 @@ static unsigned int kind_of(const struct wait *wait)
 
 bool wait_may_be_for_rows(const struct wait *wait)
 {
-	return kind_of(wait) == PAGE_HEAP || kind_of(wait) == PAGE_UNKNOWN;
+	return kind_of(wait) == PAGE_HEAP || kind_of(wait) == PAGE_VISIBILITY_MAP ||
+	       kind_of(wait) == PAGE_UNKNOWN;
 }
 
 /* The kind that has most of the time whose kind is known, and its largest wait. */

@@ -153,6 +153,26 @@ static double for_rows(const struct snapshot *snapshot, const struct wait *wait)
 	return wait_may_be_for_rows(wait) ? wait->ns : 0;
 }
 
+/*
+ * Whether multixacts are common among the waits for pages of rows, and no such page is hot. One
+ * page of a visibility map serves all of a small table, so it counts for neither.
+ */
+static bool multixacts_are_common(const struct family *family, double multixact_waits)
+{
+	double waits = 0;
+
+	if (family_is_concentrated(family) && wait_is_among(family->object.wait, PAGE_LOCKS) &&
+	    !family->object.wait->key->page.fork)
+		return false;
+	for (size_t i = 0; i < family->count; i++) {
+		const struct wait *wait = family->members[i].wait;
+
+		if (wait_is_among(wait, PAGE_LOCKS) && !(wait->key && wait->key->page.fork))
+			waits += family->members[i].waits;
+	}
+	return multixact_waits >= fmax(MULTIXACT_WAIT_SHARE * waits, 2);
+}
+
 /* A backend reads and makes a multixact with the row's page locked, so most waits are for that. */
 static bool multixacts_hold_pages(const struct snapshot *snapshot, const struct family *family,
 				  struct finding *finding)
@@ -160,8 +180,7 @@ static bool multixacts_hold_pages(const struct snapshot *snapshot, const struct 
 	struct member own = family_among(family, MULTIXACT_WAITS);
 	struct member pages = family_among(family, PAGE_LOCKS);
 
-	if (own.waits < MULTIXACT_WAIT_SHARE * pages.waits || own.waits < 2 ||
-	    (family_is_concentrated(family) && wait_is_among(family->object.wait, PAGE_LOCKS)))
+	if (!multixacts_are_common(family, own.waits))
 		return false;
 	prose_add(&finding->evidence, "%.0f wait%s for multixacts took %s.", own.waits,
 		  plural(own.waits), format_ns(own.ns).text);
