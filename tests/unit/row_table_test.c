@@ -99,13 +99,16 @@ static void rows_draw(const struct row_table *table, struct snapshot *snapshot, 
 	for (size_t key = first; key < first + count; key++) {
 		void *row = xcalloc(1, table->row_size);
 		uint64_t buckets[HISTOGRAM_BUCKETS] = { 1 };
+		/* In the other tables the waiter is most or all of the key. */
+		bool is_of_locks = row_lock_key(table, row);
 
 		struct_fill(table->key_fields, row_key(table, row), key);
 		struct_fill(table->fields, row, 1 + random_below(1000));
 		if (table->waiter_offset)
-			*row_waiter(table, row) = (struct who){ .query_id = 1 + key % 3,
-								.backend_type = snapshot_intern(
-									snapshot, "walwriter") };
+			*row_waiter(table, row) =
+				(struct who){ .query_id = 1 + (is_of_locks ? key % 3 : key),
+					      .backend_type =
+						      snapshot_intern(snapshot, "walwriter") };
 		/* A recording refuses waits without a histogram. */
 		if (table == &lock_rows)
 			((struct lock_row *)row)->buckets = buckets;
@@ -230,6 +233,13 @@ static void a_recording_keeps_the_rows(void **state)
 	}
 }
 
+/* Tables whose times overlap those of the locks have rows there too, with a column of their own. */
+static bool is_in_csv(const struct row_table *table)
+{
+	return table->in_csv || table == &wait_event_rows || table == &lock_root_rows ||
+	       table == &statement_rows || table == &session_rows || table == &profile_rows;
+}
+
 static void json_and_csv_have_the_rows(void **state)
 {
 	(void)state;
@@ -241,6 +251,8 @@ static void json_and_csv_have_the_rows(void **state)
 		json_t *report;
 
 		rows_draw(table, &snapshot, 0, FEW_ROWS, &sums);
+		if (table->measured_offset)
+			*((bool *)&snapshot + table->measured_offset) = true;
 		snapshot_finish(&snapshot);
 		json = report_of(&snapshot, FORMAT_JSON);
 		csv = report_of(&snapshot, FORMAT_CSV);
@@ -248,7 +260,7 @@ static void json_and_csv_have_the_rows(void **state)
 		assert_int_equal(json_array_size(json_object_get(report, table->name)), FEW_ROWS);
 		for (const char *at = csv; *at; at++)
 			lines += *at == '\n';
-		assert_int_equal(lines, 1 + (table->in_csv ? FEW_ROWS : 0));
+		assert_int_equal(lines, 1 + (is_in_csv(table) ? FEW_ROWS : 0));
 		json_decref(report);
 		free(json);
 		free(csv);

@@ -85,6 +85,13 @@ static uint64_t reals_digest(uint64_t hash, const void *reals, size_t count)
 	return digest;
 }
 
+static uint64_t calls_digest(uint64_t hash, const struct calls *calls)
+{
+	return reals_digest(hash, calls, offsetof(struct calls, sampled) / 8) +
+	       words_digest(hash + 100, &calls->sampled.samples, 1) +
+	       reals_digest(hash + 200, &calls->sampled.usage, WORDS(calls->sampled.usage));
+}
+
 static uint64_t row_digest(const struct snapshot *snapshot, const struct lock_row *row,
 			   enum detail detail)
 {
@@ -96,7 +103,7 @@ static uint64_t row_digest(const struct snapshot *snapshot, const struct lock_ro
 	digest = words_digest(hash, &waits, WORDS(waits)) +
 		 words_digest(hash + 1000, row->buckets, row->buckets ? HISTOGRAM_BUCKETS : 0) +
 		 reals_digest(hash + 2000, row->waits.counters, WORDS(waits.counters)) +
-		 reals_digest(hash + 3000, &row->acquires, WORDS(row->acquires));
+		 calls_digest(hash + 3000, &row->acquires);
 	for (size_t i = 0; i < row->holder_count; i++) {
 		const struct holder *holder = &row->holders[i];
 		uint64_t about = mix_who(mix_number(hash + 4000, holder->state), snapshot,
@@ -123,13 +130,13 @@ static uint64_t totals_digest(const struct snapshot *snapshot)
 
 	return words_digest(0, sums, WORDS(sums)) + words_digest(1000, snapshot->lost, LOST_COUNT) +
 	       words_digest(2000, &snapshot->activity, offsetof(struct activity, gauges) / 8) +
+	       words_digest(2500, snapshot->activity.cpu_by_kind, PROCESS_KIND_COUNT) +
 	       words_digest(3000, &snapshot->overhead, offsetof(struct overhead, level) / 8);
 }
 
 static uint64_t table_digest(const struct table_row *row)
 {
-	return reals_digest(mix(0, &row->key, sizeof(row->key)), &row->lookups,
-			    WORDS(row->lookups));
+	return calls_digest(mix(0, &row->key, sizeof(row->key)), &row->lookups);
 }
 
 static uint64_t fault_digest(const struct section_fault_row *row)
@@ -176,6 +183,12 @@ static void reals_draw(void *reals, size_t size)
 {
 	for (size_t i = 0; i < size / sizeof(double); i++)
 		((double *)reals)[i] = (double)(1 + random_below(1000));
+}
+
+static void calls_draw(struct calls *calls)
+{
+	reals_draw(calls, sizeof(*calls));
+	calls->sampled.samples = 1 + random_below(1000);
 }
 
 static struct who who_draw(struct snapshot *snapshot, uint64_t variety)
@@ -231,7 +244,7 @@ static void wait_draw(struct model *model, uint64_t variety)
 	holders[0].inner_pid = holders[0].pid / 2;
 	words_draw(&wait.waits, sizeof(wait.waits));
 	reals_draw(wait.waits.counters, sizeof(wait.waits.counters));
-	reals_draw(&wait.acquires, sizeof(wait.acquires));
+	calls_draw(&wait.acquires);
 	wait.waits.count = buckets[histogram_bucket(ns)] = 1;
 	wait.waits.wait_ns = wait.waits.max_ns = ns;
 	wait.waits.runqueue_ns = random_below(ns / 3);
@@ -255,13 +268,14 @@ static uint64_t others_draw(struct snapshot *snapshot)
 	fault = snapshot_fault(snapshot, &key);
 	fault->faults = 1 + random_below(9);
 	fault->time_ns = random_magnitude(30);
-	reals_draw(&table->lookups, sizeof(table->lookups));
+	calls_draw(&table->lookups);
 	snapshot->length_ns = 1 + random_magnitude(30);
 	snapshot->backend_ns = random_magnitude(40);
 	snapshot->hot_windows = random_below(3);
 	snapshot->crash_restarts = random_below(3);
 	words_draw(snapshot->lost, sizeof(snapshot->lost));
-	words_draw(&snapshot->activity, sizeof(snapshot->activity));
+	words_draw(&snapshot->activity, offsetof(struct activity, settings));
+	words_draw(snapshot->activity.cpu_by_kind, sizeof(snapshot->activity.cpu_by_kind));
 	words_draw(&snapshot->overhead, offsetof(struct overhead, level));
 	return totals_digest(snapshot) + table_digest(table) + fault_digest(fault);
 }

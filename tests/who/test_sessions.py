@@ -188,6 +188,14 @@ def test_statements_have_texts_on_request_but_never_their_constants(build):
             if row["wait"] == "PgSleep"} == {("SELECT pg_sleep(?), ?", True)}
 
 
+def move_all(members, group):
+    """Returns whether none is left. A backend whose client has gone may exit meanwhile."""
+    for member in members.read_text().split():
+        with contextlib.suppress(ProcessLookupError):
+            (group / "cgroup.procs").write_text(member)
+    return not members.read_text()
+
+
 @contextlib.contextmanager
 def under_quota(pid, millicpus):
     """The quota is on the parent of the cgroup that the process is in."""
@@ -206,8 +214,7 @@ def under_quota(pid, millicpus):
             pytest.skip(f"cannot make a cgroup with a CPU quota: {error}")
         members = outer / "inner/cgroup.procs"
         members.write_text(str(pid))
-        undo.callback(lambda: [(top / "cgroup.procs").write_text(member)
-                               for member in members.read_text().split()])
+        undo.callback(wait_until, lambda: move_all(members, top), "the cgroup to empty")
         yield outer
 
 
