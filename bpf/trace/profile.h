@@ -10,9 +10,8 @@
 #include "bpf/shared/profile.h"
 #include "bpf/trace/hot_probes.h"
 
-/* A backend that takes every partition of the lock manager holds this many. */
-#define SAMPLE_LWLOCKS 16
 #define MOST_LISTED_LWLOCKS 200
+#define LISTED_LWLOCK_SIZE 16
 
 const volatile struct profile_settings profile_settings;
 
@@ -27,7 +26,7 @@ struct bpf_perf_event_data {
 
 struct sample_room {
 	struct sample_record record;
-	__u64 locks[SAMPLE_LWLOCKS + PINNED_BUFFERS];
+	__u64 locks[PINNED_BUFFERS];
 	__u64 unwound[PT_REGS_WORDS];
 	__u64 counts[STREAM_COUNT]; /* of each adjusted stream, at its last sample of any task */
 };
@@ -74,34 +73,22 @@ __verified_once int sample_content_locks(struct sample_room *room)
 		__u64 held = -(__u64)pins[i].hold >> 63 & -(__u64)pins[i].buffer >> 63;
 
 		barrier_var(held);
-		room->locks[SAMPLE_LWLOCKS + i] =
+		room->locks[i] =
 			held * (first + (pins[i].buffer - 1ULL) * settings.buffer_descriptor_size);
 	}
 	return 0;
 }
 
-/* Returns how many of the first SAMPLE_LWLOCKS places it has filled. */
-__verified_once int sample_lwlocks(struct sample_room *room)
+static __always_inline __u32 lwlocks_count(void)
 {
-	struct {
-		__u64 lock, mode;
-	} listed[SAMPLE_LWLOCKS];
 	__u32 count = 0;
 
-	if (!room || !settings.held_lwlocks ||
-	    !user_read(&count, sizeof(count), settings.num_held_lwlocks, NULL) || !count)
-		return 0;
-	if (count > MOST_LISTED_LWLOCKS) {
-		lose(LOST_IMPOSSIBLE_VALUES);
-		return 0;
-	}
-	if (count > SAMPLE_LWLOCKS)
-		lose(LOST_SAMPLES);
-	user_read(listed, sizeof(listed), settings.held_lwlocks, NULL);
-#pragma unroll
-	for (int i = 0; i < SAMPLE_LWLOCKS; i++)
-		room->locks[i] = listed[i].lock;
-	return min(count, SAMPLE_LWLOCKS);
+	if (settings.held_lwlocks)
+		user_read(&count, sizeof(count), settings.num_held_lwlocks, NULL);
+	if (count <= MOST_LISTED_LWLOCKS)
+		return count;
+	lose(LOST_IMPOSSIBLE_VALUES);
+	return 0;
 }
 
 /* Fills in the record for a held LWLock or content lock. False if it cannot be read. */
@@ -137,18 +124,28 @@ __verified_once int sample_describe_spinlock(struct sample_room *room)
 	return true;
 }
 
+__verified_once int sample_describe_listed(struct sample_record *record, __u32 index)
+{
+	__u64 lock = 0;
+
+	user_read(&lock, sizeof(lock), settings.held_lwlocks + (__u64)index * LISTED_LWLOCK_SIZE,
+		  NULL);
+	return sample_describe_lwlock(record, lock, false);
+}
+
 static __always_inline void holds_send(void *context, struct sample_room *room)
 {
 	const __u64 size = offsetof(struct sample_record, hold) + sizeof(struct sample_hold);
 	struct sample_record *record = &room->record;
-	int count = sample_lwlocks(room);
+	__u32 count = lwlocks_count();
 
-	for (int i = 0; i < SAMPLE_LWLOCKS && i < count; i++)
-		if (sample_describe_lwlock(record, room->locks[i], false))
+	/* A backend takes all 128 partitions of a shared hash table to resize it. */
+	for (__u32 i = 0; i < MOST_LISTED_LWLOCKS && i < count; i++)
+		if (sample_describe_listed(record, i))
 			record_send(context, record, RECORD_LWLOCK, size);
 	if (settings.pinned_buffers) {
 		sample_content_locks(room);
-		for (int i = SAMPLE_LWLOCKS; i < SAMPLE_LWLOCKS + PINNED_BUFFERS; i++)
+		for (int i = 0; i < PINNED_BUFFERS; i++)
 			if (sample_describe_lwlock(record, room->locks[i], true))
 				record_send(context, record, RECORD_LWLOCK, size);
 	}

@@ -187,4 +187,5 @@ def test_server_that_does_not_fit_is_explained_and_the_rest_reported(build, name
         row = row_for(trace.report, spinlock)
         assert row["waits"] == 1 and "known_waits" not in row["name"]
     else:
-        assert not [row for row in trace.report["locks"] if row["kind"] == "spinlock"]
+        assert not [row for row in trace.report["locks"]
+                    if row["kind"] == "spinlock" and row["waits"]]

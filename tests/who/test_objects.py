@@ -69,7 +69,8 @@ def test_page(scene, story, kind):
     [[tablespace, database, node]] = scene.holder.query(
         "SELECT dattablespace, oid, pg_relation_filenode('wide') FROM pg_database"
         " WHERE datname = current_database()")
-    pages = [row["page"] for row in story[0]["locks"] if row["kind"] == kind and row["page"]]
+    pages = [row["page"] for row in story[0]["locks"]
+             if row["kind"] == kind and row["page"] and row["waits"]]
     assert pages == [{"tablespace": int(tablespace), "database": int(database), "fork": "main",
                       "database_name": "postgres", "relfilenode": int(node), "block": 3,
                       "relation": "wide"}]
@@ -81,7 +82,7 @@ def test_query_ids_match_pg_stat_statements(scene, story):
             f"SELECT queryid, query FROM pg_stat_statements WHERE query LIKE '{pattern}'")
         return (int(number), text) if scene.build.major > 13 else (None, None)
 
-    [row] = rows_named(story[0], "BufferContent")
+    [row] = (row for row in rows_named(story[0], "BufferContent") if row["waits"])
     assert (row["query_id"], row["query"]) == statement("SELECT * FROM wide%")
     assert {(holder["pid"], holder["query_id"], holder["query"]) for holder in row["holders"]
             if holder["pid"]} == {(scene.holder.pid, *statement("SELECT hold_page%"))}
@@ -92,5 +93,5 @@ def test_immediate_caller(scene):
     scene.waiter.query("SELECT pg_advisory_lock(1)")
     with Trace(scene, "--by", "caller", "--hot", "off") as trace:
         scene.contend("hold_lock_manager()", "SELECT pg_advisory_unlock(1)")
-    [row] = rows_named(trace.report, "LockManager")
+    [row] = (row for row in rows_named(trace.report, "LockManager") if row["waits"])
     assert callers(row)[0] == "LockRelease"
