@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Runs in a guest: the tracer loads, and counts one wait for a spinlock and one for an LWLock.
 
-Run as `python3 -m tests.guest.staged_waits known_waits.so`.
+Run as `python3 -m tests.guest.staged_waits known_waits.so [thorough]`.
 """
 
 import sys
@@ -14,8 +14,11 @@ from tests.trace.tracer import Trace, default_environment, row_for
 # The verifier's log is then part of a failure.
 DEBUG = default_environment() | {"PGSTALL_DEBUG": "1"}
 
+OTHER_OPTIONS = [["--by", "caller", "--waits", "exact", "--event", "cpu-clock"],
+                 ["--by", "application", "--hot", "exact"]]
 
-def main(library: str) -> None:
+
+def main(library: str, thorough: str = "") -> None:
     build = default_build()
     assert build, "there is no PostgreSQL to run"
     with Stage(build, {}, Path(library)) as stage:
@@ -27,8 +30,7 @@ def main(library: str) -> None:
             row = row_for(trace.report, lock)
             assert (row["kind"], row["waits"], row["open_waits"]) == (kind, 1, 0), row
         # The verifier skips code that the options leave unused, so these make it see the rest.
-        for options in (["--by", "caller", "--waits", "exact", "--event", "cpu-clock"],
-                        ["--by", "application", "--hot", "exact"]):
+        for options in OTHER_OPTIONS if thorough else []:
             with Trace(stage, *options, env=DEBUG) as trace:
                 assert stage.contend(locks["lwlock"]).waited
             assert row_for(trace.report, locks["lwlock"])["waits"] == 1

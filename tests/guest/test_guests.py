@@ -80,6 +80,11 @@ class TestLongRuns:
     def test_full_table(self, guest):
         conformance.check(with_module(guest, f"{SUITE} module"), FULL_TABLE)
 
+    def test_the_tracer_loads_with_other_options(self, guest, known_waits):
+        output = guest.run(["/usr/bin/python3", "-m", "tests.guest.staged_waits", known_waits,
+                            "thorough"])
+        assert "the counts are right" in output.stdout
+
     def test_known_waits_in_a_container(self, guest, known_waits):
         output = guest.run(["/usr/bin/python3", "-m", "tests.production.in_guest", known_waits])
         assert "the counts are right" in output.stdout

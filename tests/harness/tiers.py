@@ -41,8 +41,13 @@ _BY_ID = {
     "trace/test_command.py::test_intervals": "timed",
     "trace/test_output.py": "live",
     "trace/test_output.py::test_text_of_a_busy_server": "timed",
+    "trace/test_holders.py::test_default_options_keep_holders_under_saturating_load[lock": "slow",
+    "trace/test_holders.py::test_default_options_keep_holders_under_saturating_load[wal-i": "slow",
+    "trace/test_hot.py::test_sampled_estimates": "slow",
+    "trace/test_workloads.py::test_bottleneck_is_found_and_waits_agree_with_usdt[exp": "slow",
     "verdict/": "timed",
     "verdict/test_majors.py": "live",
+    "who/test_groups.py::test_a_million": "slow",
 }
 
 

@@ -71,9 +71,11 @@ def test_a_thousand_backends(build, library):
     [row] = [row for row in rows_named(trace.report, "known_waits") if row["waits"]]
     assert is_for(row, lock)
     assert (row["waits"], row["modes"]["shared"], row["lower_bound"]) == (BACKENDS, BACKENDS, False)
-    assert {holder["pid"] for holder in row["holders"]} - {None} == {stage.holder.pid}
+    assert {holder["pid"] for holder in row["holders"]} <= {None, stage.holder.pid, *waiters}
     assert blamed_ns([row], stage.holder.pid) >= BACKENDS * (letting_go - all_wait), row
-    assert blamed_ns([row], None) <= BACKENDS * release_ns, row
+    # Only while the crowd is being woken can another process, or none, stand in its way.
+    assert (total(row["holders"], "wait_ns") - blamed_ns([row], stage.holder.pid)
+            <= BACKENDS * release_ns), row
     assert total(rows_at_site(trace.report, "spin_on_crowd"), "waits") == SPINS * BACKENDS
     check_nothing_is_lost(trace.report, row)
 

@@ -17,6 +17,8 @@ from .watch import Watch, checked, findings
 
 pytestmark = pytest.mark.usefixtures("root")
 
+QUICK = {"subtransaction_cache", "full_page_writes", "fast_path_overflow"}
+
 CONTROL_REPORTS = 2
 
 # Of a backend that waits for a page, in pg_stat_activity.
@@ -24,7 +26,7 @@ SIGHTINGS = 100
 
 
 @pytest.mark.parametrize("name", [
-    pytest.param(name, marks=pytest.mark.slow if name == "cold_buffers" else ()) for name in CASES])
+    pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in CASES])
 def test_finding_of_a_load(build, start_cluster, name):
     """The control gets at least as many chances to show the finding as the trigger needed."""
     def start():

@@ -48,10 +48,12 @@ static void say_waits(const struct family *family, struct finding *finding)
 	const char *mainly = family->name.ns < 0.99 * family->ns ? ", mainly" : "";
 	double waits = family->ended + family->open;
 
-	if (family->ended < 1)
-		prose_add(&finding->evidence, "%.0f %s%s for %s, the longest for %s so far.", waits,
-			  waits > 1 ? "processes still wait" : "process still waits", mainly, name,
-			  format_ns(family->max_ns).text);
+	/* A signal ends a sleep and begins another, so a hang can have a few waits that ended. */
+	if (family->ended < 1 || family->ended < family->open / 2)
+		prose_add(&finding->evidence, "%.0f %s%s for %s, the longest for %s so far.",
+			  family->open,
+			  family->open > 1 ? "processes still wait" : "process still waits", mainly,
+			  name, format_ns(family->max_ns).text);
 	else
 		prose_add(&finding->evidence, "%.0f wait%s%s for %s%s took %s, the longest %s.",
 			  waits, plural(waits), mainly, name, mainly[0] ? "," : "",
