@@ -11,8 +11,8 @@ LINT_SHELL = $(shell grep -lE '^\#!.*\b(ba)?sh\b' $(LINT_FILES))
 
 tidy_stamps = $(patsubst %,$(BUILD)/lint/%.tidy,$(1))
 
-# The module is checked by sparse, which has the kernel's headers and flags.
-TIDY_STAMPS := $(call tidy_stamps,$(filter-out kmod/%,$(LINT_C)))
+# Modules need the kernel's headers and flags, with which sparse checks oncpu's.
+TIDY_STAMPS := $(call tidy_stamps,$(filter-out kmod/% tests/guest/wake_self/%,$(LINT_C)))
 LINT_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/skel/%.skel.h,$(notdir $(wildcard bpf/*/*.bpf.c)))
 LINT_PGXS := $(filter $(addsuffix %,$(dir $(filter %/Makefile,$(LINT_FILES)))) user/pg_oncpu/%,\
 	$(LINT_C))

@@ -27,10 +27,15 @@ SERIES = ("6.1", "6.12")
 _QEMU = CACHE / "qemu/usr"
 _VIRTIOFSD = "/usr/lib/qemu/virtiofsd"
 _MEMORY = "2G"
-# Every check that these kernels can turn on at boot. Mitigations only slow the emulator.
-_COMMAND_LINE = ("console=ttyS0 loglevel=5 panic=-1 oops=panic slub_debug=FZP init_on_free=1 "
-                 "init_on_alloc=1 mitigations=off cryptomgr.notests tsc=reliable no_timer_check "
+# Mitigations only slow the emulator. QEMU does not see virtiofsd write to a page, so it would run
+# the code that the page last had, but for the kernel's zeroing it first.
+_COMMAND_LINE = ("console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off cryptomgr.notests "
+                 "init_on_alloc=1 tsc=reliable no_timer_check "
                  "sysctl.kernel.hung_task_timeout_secs=60")
+# Every check that Debian's kernels can turn on at boot.
+_STOCK_OPTIONS = "slub_debug=FZP init_on_free=1"
+# KASAN does more than those, and its boot takes longer the more memory there is.
+_DEBUG_OPTIONS = "mem=512M"
 # Machine check, bad page, oops, warning, soft lock-up.
 _BAD_TAINTS = 1 << 4 | 1 << 5 | 1 << 7 | 1 << 9 | 1 << 14
 # A guest sends a dot every two seconds, from the end of its boot.
@@ -48,6 +53,10 @@ def _kernel(series: str) -> Path:
     return CACHE / f"linux-{series}"
 
 
+def _is_debug(series: str) -> bool:
+    return series.endswith("-debug")
+
+
 def _shares() -> list[Path]:
     """What the guest sees, at the same paths, with each folder before those inside it."""
     listed = filter(None, os.environ.get("PGSTALL_PG_CONFIGS", "").split(":"))
@@ -62,6 +71,16 @@ def _exchange() -> Path:
     return scratch("exchange")
 
 
+def _boot_modules(series: str) -> list[str]:
+    """In the order of loading. The debug kernel has its drivers built in."""
+    modules = _kernel(series) / "modules"
+    if not modules.exists():
+        return []
+    plan = run(["/sbin/modprobe", "-d", _kernel(series), "-S", modules.resolve().name, "-a",
+                "--show-depends", "virtio_pci", "virtiofs", "overlay"]).stdout
+    return list(dict.fromkeys(re.findall(r"^insmod (\S+)", plan, re.M)))
+
+
 @functools.cache
 def _initramfs(series: str) -> Path:
     tree = scratch("initramfs")
@@ -71,10 +90,7 @@ def _initramfs(series: str) -> Path:
     (tree / "bin/sh").symlink_to("/busybox")
     shutil.copy(Path(__file__).with_name("init"), tree)
     (tree / "shares").write_text("".join(f"{path}\n" for path in [*_shares(), _exchange()]))
-    release = (_kernel(series) / "modules").resolve().name
-    plan = run(["/sbin/modprobe", "-d", _kernel(series), "-S", release, "-a", "--show-depends",
-                "virtio_pci", "virtiofs", "overlay"]).stdout
-    for index, path in enumerate(dict.fromkeys(re.findall(r"^insmod (\S+)", plan, re.M))):
+    for index, path in enumerate(_boot_modules(series)):
         data = Path(path).read_bytes()
         (tree / f"modules/{index:02}.ko").write_bytes(
             lzma.decompress(data) if path.endswith(".xz") else data)
@@ -109,7 +125,8 @@ class Guest:
             pytest.skip("a guest needs root: run `sudo make test`")
         for needed in (_kernel(series), _QEMU, Path(_VIRTIOFSD), Path("/bin/busybox")):
             if not needed.exists():
-                pytest.skip(f"no {needed}: run `sudo make test-guests` on Debian 12")
+                target = "test-debug-kernel" if _is_debug(series) else "test-guests"
+                pytest.skip(f"no {needed}: run `sudo make {target}` on Debian 12")
         self.series = series
         self.module = BUILD / f"kmod/linux-{series}/oncpu.ko"
         self._preempt, self._cpus = preempt, cpus
@@ -124,6 +141,9 @@ class Guest:
     def _boot(self, stack: contextlib.ExitStack) -> None:
         folder = self._folder = scratch("guest")
         self._log_checked = 0
+        options = _DEBUG_OPTIONS if _is_debug(self.series) else _STOCK_OPTIONS
+        # A kernel without ACPI finds only one CPU in each socket.
+        sockets = self._cpus if _is_debug(self.series) else 1
         output = stack.enter_context(open(folder / "output", "w", encoding="utf-8"))
         files = spawn(_share_command(folder), stdout=output, stderr=output)
         stack.callback(stop, files)
@@ -134,7 +154,8 @@ class Guest:
             stack.callback(stop, spawn([
                 _QEMU / "bin/qemu-system-x86_64", "-L", _QEMU / "share/qemu",
                 "-L", _QEMU / "share/seabios",
-                "-accel", "tcg,thread=multi", "-smp", self._cpus, "-m", _MEMORY,
+                "-accel", "tcg,thread=multi", "-m", _MEMORY,
+                "-smp", f"{self._cpus},sockets={sockets}",
                 "-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
                 "-object", f"memory-backend-memfd,id=memory,size={_MEMORY},share=on",
                 "-machine", "memory-backend=memory",
@@ -143,7 +164,7 @@ class Guest:
                 "-chardev", f"socket,id=port,fd={theirs.fileno()}",
                 "-serial", f"file:{folder}/console", "-serial", "chardev:port",
                 "-kernel", _kernel(self.series) / "vmlinuz", "-initrd", _initramfs(self.series),
-                "-append", f"{_COMMAND_LINE} preempt={self._preempt}",
+                "-append", f"{_COMMAND_LINE} {options} preempt={self._preempt}",
             ], pass_fds=[theirs.fileno()], stdout=output, stderr=output))
         self._receive("its boot", _BOOT_SECONDS, _BOOT_SECONDS)
 
