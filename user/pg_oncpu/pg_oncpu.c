@@ -150,7 +150,7 @@ static void hooks_install(void)
 	installed.lwlocks = !lwlock_hooks_install(scan, problem);
 	if (!installed.lwlocks)
 		ereport(WARNING, errmsg("pg_oncpu is off for LWLocks: %s", problem->text),
-			errdetail("It still shortens waits for spinlocks."));
+			errdetail("It is still on for spinlocks."));
 	provider_start();
 }
 
