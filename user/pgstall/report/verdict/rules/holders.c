@@ -114,7 +114,7 @@ static void suggest_pg_oncpu(const struct snapshot *snapshot, const struct famil
 	}
 	if (preempted >= MOST * family->ns)
 		prose_add(&finding->next_step,
-			  "The extension pg_oncpu shortens such waits, but adds no throughput.");
+			  "The extension pg_oncpu may shorten such waits, but adds no throughput.");
 	else if (spinning_would_help(snapshot, family, finding))
 		prose_add(&finding->next_step,
 			  "The extension pg_oncpu may help: it spins where a sleep costs more.");
