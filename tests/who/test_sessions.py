@@ -12,6 +12,7 @@ import pytest
 
 from tests.harness import Cluster, run, scratch, spawn, stop, wait_until
 from tests.trace.scheduling import cpu_ns
+from tests.trace.timing import check_time_near, repeats_if_stolen
 from tests.trace.tracer import PGSTALL
 
 SECOND = 10**9
@@ -218,7 +219,10 @@ def under_quota(pid, millicpus):
         yield outer
 
 
+@pytest.mark.timed
+@repeats_if_stolen
 def test_the_quota_of_an_ancestor_and_its_throttling(build):
+    """pgstall counts stolen time as time on a CPU, and the kernel's own account does not."""
     def throttled_periods():
         lines = (group / "cpu.stat").read_text().splitlines()
         return int(dict(line.split() for line in lines)["nr_throttled"])
@@ -230,8 +234,8 @@ def test_the_quota_of_an_ancestor_and_its_throttling(build):
             session.query("SELECT count(*) FROM generate_series(1, 100000)")
         gauges = recorded.advance()["activity"]["gauges"]
         assert 3 <= recorded.sum("throttled_periods") <= throttled_periods()
-        assert recorded.sum("client_backend", "cpu_by_kind") == pytest.approx(
-            cpu_ns(session.pid) - cpu_before, rel=0.1)
+        check_time_near(recorded.sum("client_backend", "cpu_by_kind"),
+                        cpu_ns(session.pid) - cpu_before, 0.1, gauges)
     assert gauges["cpu_quota"] == 50 and recorded.sum("throttled_ns") > 0
 
 
