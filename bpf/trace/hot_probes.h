@@ -138,7 +138,9 @@ static __always_inline struct hot_row *hot_count(const struct task_state *state,
 	struct hot_row *row;
 
 	if (!hot_key_complete(key)) {
-		lose(LOST_MEMORY_READS);
+		/* At a call's entry, the backend may have yet to touch the page that has its lock.
+		 */
+		lose(hot_settings.timed ? LOST_MEMORY_READS : LOST_HOT_UNMATCHED);
 		return NULL;
 	}
 	row = hot_row_get(key);

@@ -32,7 +32,8 @@ def test_static_caller(unstripped, form):
 def test_acquisitions_per_caller(scene):
     with Trace(scene, "--by", "caller", "--hot", "exact") as trace:
         scene.waiter.query("SELECT acquire_from_callers(300, 70)")
-    rows = rows_named(trace.report, "AutoFile")
+    # A sample of the profile can add a row, which has time but no caller and no calls.
+    rows = [row for row in rows_named(trace.report, "AutoFile") if row["acquires"]]
     assert {callers(row)[0]: row["acquires"] for row in rows} == {
         "first_caller": 300, "second_caller": 70}
     assert total(rows, "acquires") == 370
