@@ -176,6 +176,7 @@ int process_list(struct bpf_iter__task *context)
 {
 	struct task_struct *task = context->task;
 	struct process_entry *entry = &process_entry;
+	struct task_clocks clocks;
 	struct task_state *state;
 	__u64 now, on_since;
 
@@ -192,8 +193,6 @@ int process_list(struct bpf_iter__task *context)
 	state = task_is_backend(task) ? task_adopt(task) : task_find(task);
 	if (!state || state->exited || state->calibrating)
 		return 0;
-	if (!state->switches && !state->on_since && task_on_cpu(task))
-		state->on_since = state->born;
 	if (auxiliaries_found && !bpf_map_delete_elem(&auxiliaries, &state->pid))
 		state->auxiliary = true;
 	*entry = (struct process_entry){ .asleep = task->__state != TASK_RUNNING &&
@@ -217,10 +216,11 @@ int process_list(struct bpf_iter__task *context)
 	process_list_settle(state, task, entry, now);
 	entry->pid = state->pid;
 	entry->inner_pid = state->inner_pid;
-	entry->alive_ns = now - state->born;
+	clocks_at(&clocks, state, task, on_since, now, now);
+	entry->alive_ns = clocks.alive_ns;
+	entry->cpu_ns = clocks.cpu_ns;
+	entry->runqueue_ns = clocks.runqueue_ns;
 	entry->off_ns = now - earlier_of(state->off_since, now);
-	entry->cpu_ns = task_cpu_ns(state, now);
-	entry->runqueue_ns = task_runqueue_since(state, task);
 	entry->auxiliary = state->auxiliary;
 	entry->added_code_pages = code_pages(task) - code_pages(task->real_parent);
 	bpf_seq_write(context->meta->seq, entry, sizeof(*entry));

@@ -165,14 +165,6 @@ static __always_inline __u64 task_runqueue_ns(struct task_struct *task)
 	return clock > queued ? total + clock - queued : total;
 }
 
-static __always_inline __u64 task_runqueue_since(const struct task_state *state,
-						 struct task_struct *task)
-{
-	__u64 total = task_runqueue_ns(task);
-
-	return total - min(total, state->runqueue_before);
-}
-
 /* When a task that has been off a CPU until `now` became runnable, by the scheduler's own count. */
 static __always_inline __u64 task_woken_at(const struct task_state *state, struct task_struct *task,
 					   __u64 now)
@@ -383,16 +375,17 @@ static __always_inline void scheduler_clock_seed(struct task_struct *task)
 		control.scheduler_clock_offset = bpf_ktime_get_ns() - task->se.cfs_rq->rq->clock;
 }
 
-/* When a running task got its CPU, by the scheduler's own record; 0 if that is not known. */
+/*
+ * When a running task got its CPU, by the scheduler's own record; 0 if that is not known. One that
+ * we have never seen switch may have waited for seconds since we began to follow it.
+ */
 static __always_inline __u64 task_arrival(const struct task_state *state, struct task_struct *task,
 					  __u64 now)
 {
 	__u64 arrived;
 
-	if (!state->switches)
-		return state->born;
 	if (!bpf_core_field_exists(task->sched_info) || !control.scheduler_clock_offset)
-		return 0;
+		return state->switches ? 0 : state->born;
 	arrived = task->sched_info.last_arrival + control.scheduler_clock_offset;
 	return min(max(arrived, state->off_since), now);
 }
