@@ -11,9 +11,9 @@
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/uaccess.h>
-#include <linux/version.h>
 #include <linux/vmalloc.h>
 
+#include "compat.h"
 #include "hold_list.h"
 #include "member.h"
 #include "state.h"
@@ -171,12 +171,8 @@ static int oncpu_mmap(struct file *file, struct vm_area_struct *vma)
 		return -ENOTCONN;
 	if (vma->vm_flags & (VM_WRITE | VM_EXEC))
 		return -EPERM;
-		/* Otherwise mprotect() and ptrace could write to the table. */
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+	/* Otherwise mprotect() and ptrace could write to the table. */
 	vm_flags_clear(vma, VM_MAYWRITE | VM_MAYEXEC);
-#else
-	vma->vm_flags &= ~(VM_MAYWRITE | VM_MAYEXEC);
-#endif
 	return vma->vm_pgoff ? -EINVAL : remap_vmalloc_range(vma, member->table->shared, 0);
 }
 

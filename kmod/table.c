@@ -9,10 +9,10 @@
 #include <linux/sched/task_stack.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
-#include <linux/version.h>
 #include <linux/vmalloc.h>
 
 #include "arch.h"
+#include "compat.h"
 #include "ranges.h"
 #include "rule.h"
 #include "table.h"
@@ -57,12 +57,7 @@ static struct table *table_create(const struct oncpu_token *token)
 	kref_init(&table->ref);
 	mutex_init(&table->ranges_lock);
 	init_waitqueue_head(&table->sleepers);
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
 	hrtimer_setup(&table->grace, grace_end, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED);
-#else
-	hrtimer_init(&table->grace, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED);
-	table->grace.function = grace_end;
-#endif
 	list_add(&table->node, &tables);
 	return table;
 }
