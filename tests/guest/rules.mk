@@ -5,10 +5,14 @@ GUEST_CACHE := $(or $(PGSTALL_CACHE),/var/cache/pgstall-dev)
 GUEST_KERNELS := $(patsubst $(GUEST_CACHE)/%/build,%,$(wildcard $(GUEST_CACHE)/linux-*/build))
 KMOD_SOURCES := Kbuild $(wildcard kmod/*.[ch])
 
+# A kernel from a newer suite comes with its own compiler: see .ci/setup/steps.d/kernels.
+guest_compiler = $(or $(wildcard $(GUEST_CACHE)/linux-$(1)/usr/bin/*-gnu-gcc-[0-9]*),$(CC))
+
 # The module needs no BTF of its own, and making it needs pahole.
 $(BUILD)/kmod/linux-%/oncpu.ko: $(KMOD_SOURCES) $(GUEST_CACHE)/linux-%/vmlinuz
 	$(call say,KBUILD,$@)
-	$(call kbuild,$(GUEST_CACHE)/linux-$*/build,$(@D),CONFIG_DEBUG_INFO_BTF_MODULES=)
+	$(call kbuild,$(GUEST_CACHE)/linux-$*/build,$(@D),\
+		CONFIG_DEBUG_INFO_BTF_MODULES= CC=$(call guest_compiler,$*))
 	$(Q)touch $@
 
 $(BUILD)/kmod/wake_self/wake_self.ko: $(wildcard tests/guest/wake_self/*) \
