@@ -15,7 +15,10 @@
 #define TASK_STOPPED 0x4
 #define TASK_TRACED 0x8
 #define TASK_DEAD 0x80
+#define TASK_WAKING 0x200
 #define TASK_FROZEN 0x8000
+
+#define PF_FROZEN 0x10000 /* before TASK_FROZEN */
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -78,7 +81,9 @@ struct task_struct {
 	struct files_struct *files;
 	struct task_io_accounting ioac;
 	struct sched_info sched_info;
-	unsigned int __state;
+	unsigned int __state, saved_state;
+	unsigned int flags;
+	void *stack;
 	int pid;
 	int tgid;
 	int exit_state;
@@ -91,6 +96,10 @@ struct task_struct {
 	int on_cpu;
 	bool throttled;
 	unsigned int frozen : 1;
+};
+
+struct task_struct___long_state {
+	long state;
 };
 
 struct bpf_iter_meta {

@@ -46,6 +46,7 @@ struct thread_info___oncpu {
 
 struct task_struct___oncpu {
 	struct thread_info___oncpu thread_info;
+	unsigned int cpu; /* where thread_info has none */
 	unsigned int flags;
 	unsigned int in_execve : 1;
 	const struct cred___oncpu *real_cred;

@@ -347,6 +347,13 @@ static __always_inline enum oncpu_state task_state(struct task_struct *task)
 	return oncpu_state_off_cpu(BPF_CORE_READ(task, __state) == TASK_RUNNING);
 }
 
+static __always_inline __u32 task_cpu(struct task_struct___oncpu *task)
+{
+	if (bpf_core_field_exists(task->thread_info.cpu))
+		return BPF_CORE_READ(task, thread_info.cpu);
+	return BPF_CORE_READ(task, cpu);
+}
+
 /* The socket behind one of the server's descriptors. It pins its peer's pid and credentials. */
 static __always_inline struct sock___oncpu *command_sock(void)
 {
@@ -435,7 +442,7 @@ static __always_inline int member_add(const struct cred___oncpu *peer, struct ta
 	grace_init();
 	slot = slot_of(table, member.id);
 	slot->address = 0;
-	slot->cpu = BPF_CORE_READ(more_of(task), thread_info.cpu);
+	slot->cpu = task_cpu(more_of(task));
 	first = member.id | task_state(task);
 	store_release(slot->word, first);
 	if (bpf_map_update_elem(&members, &key, &member, BPF_NOEXIST)) {

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Iterator
 
 _MODEL, _SERVER = "user/pgstall/model", "user/pgstall/server"
-_LIVE = ["user/base", "user/binary", _MODEL, _SERVER, "bpf/shared"]
+_LIVE = ["user/base", "user/kernel", "user/binary", _MODEL, _SERVER, "bpf/shared"]
 _COMMAND_PARTS = ["user/pgstall/report", "user/pgstall/trace", "user/pgstall/blockers"]
 
 # What each layer may include, besides its own files: other layers, or single headers of them.
@@ -21,15 +21,16 @@ ALLOWED: dict[str, list[str]] = {
     "bpf/blockers": ["bpf/lib", "bpf/shared"],
     "bpf/oncpu": ["bpf/lib", "bpf/shared", "kmod"],
     "user/base": [],
+    "user/kernel": ["user/base", "bpf/shared"],
     "user/binary": ["user/base"],
     _MODEL: ["user/base", "bpf/shared"],
     _SERVER: ["user/base", "user/binary", _MODEL, "user/pg_oncpu/tranche_stats.h"],
     "user/pgstall/trace": _LIVE,
     "user/pgstall/blockers": _LIVE,
     "user/pgstall/report": ["user/base", _MODEL],
-    "user/pgstall/cmd": ["user/base", _MODEL, _SERVER, *_COMMAND_PARTS],
+    "user/pgstall/cmd": ["user/base", "user/kernel", _MODEL, _SERVER, *_COMMAND_PARTS],
     "user/oncpu/lib": ["user/base", "bpf/shared", "kmod"],
-    "user/oncpu/daemon": ["user/base", "user/oncpu/lib", "bpf/shared", "kmod"],
+    "user/oncpu/daemon": ["user/base", "user/kernel", "user/oncpu/lib", "bpf/shared", "kmod"],
     "user/oncpu/example": ["user/oncpu/lib"],
     "user/pg_oncpu": ["user/base", "user/binary", "user/oncpu/lib", "kmod"],
 }

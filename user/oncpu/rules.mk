@@ -23,7 +23,7 @@ $(call objects,user/oncpu/daemon/maps.c): $(BUILD)/skel/oncpu_maps.skel.h
 
 $(BUILD)/oncpu: private LDLIBS := -lbpf -lcap -pthread
 $(BUILD)/oncpu: $(call objects,$(wildcard user/oncpu/daemon/*.c)) $(BUILD)/liboncpu.a \
-		$(BUILD)/libbase.a
+		$(BUILD)/libkernel.a $(BUILD)/libbase.a
 	$(link)
 
 all: $(BUILD)/oncpu $(BUILD)/liboncpu.a $(BUILD)/liboncpu.so

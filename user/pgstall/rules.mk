@@ -5,7 +5,7 @@ PGSTALL_LIBS := -lbpf -lcap -lpfm -ljansson -lmicrohttpd -lncursesw -ltinfo -lz 
 
 # Each archive comes before those that it uses.
 PGSTALL_LAYERS := report trace blockers server model
-PGSTALL_ARCHIVES := $(patsubst %,$(BUILD)/lib%.a,$(PGSTALL_LAYERS) binary base)
+PGSTALL_ARCHIVES := $(patsubst %,$(BUILD)/lib%.a,$(PGSTALL_LAYERS) binary kernel base)
 
 $(foreach layer,$(PGSTALL_LAYERS),\
 	$(eval $(BUILD)/lib$(layer).a: $(call objects_under,user/pgstall/$(layer))))

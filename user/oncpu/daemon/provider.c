@@ -14,6 +14,7 @@
 
 #include "bpf/shared/oncpu.h"
 #include "base/capabilities.h"
+#include "kernel/features.h"
 #include "kmod/hold_list.h"
 #include "kmod/ranges.h"
 #include "oncpu/daemon/maps.h"
@@ -48,6 +49,7 @@ struct provider {
 	struct ring_buffer *wakes;
 	pthread_t waker;
 	bool stopping;
+	bool filters_tasks; /* the kernel can run an iterator over one task or process */
 	pthread_mutex_t lock;
 	struct table tables[MAX_TABLES];
 	struct oncpu_range merged[ONCPU_MAX_RANGES + RANGES_PER_REQUEST];
@@ -107,12 +109,26 @@ static void *waker_run(void *context)
 	return NULL;
 }
 
+static int kernel_check(struct error *error)
+{
+	uint32_t lacking = kernel_lacks(KERNEL_FEATURE(TASK_REGISTERS) | KERNEL_FEATURE(ATOMICS) |
+					KERNEL_FEATURE(TIMERS));
+
+	if (!lacking)
+		return kernel_features_check(error);
+	return error_set(error, "this kernel's BPF lacks %s; load the module oncpu.ko instead",
+			 kernel_features_name(lacking).text);
+}
+
 struct provider *provider_start(struct error *error)
 {
-	struct provider *provider = calloc(1, sizeof(*provider));
+	struct provider *provider;
 	pthread_mutexattr_t inherit;
 	const char *step = "load";
 
+	if (kernel_check(error))
+		return NULL;
+	provider = calloc(1, sizeof(*provider));
 	if (!provider) {
 		error_set(error, "out of memory");
 		return NULL;
@@ -121,6 +137,7 @@ struct provider *provider_start(struct error *error)
 	pthread_mutexattr_setprotocol(&inherit, PTHREAD_PRIO_INHERIT);
 	pthread_mutex_init(&provider->lock, &inherit);
 
+	provider->filters_tasks = kernel_has(KERNEL_ITERATOR_FILTER);
 	provider->bpf = oncpu_bpf__open_and_load();
 	provider->maps = provider->bpf ? maps_open() : NULL;
 	if (!provider->maps)
@@ -140,7 +157,7 @@ struct provider *provider_start(struct error *error)
 fail:
 	error_set(error, "cannot %s the BPF programs: %s; %s", step, strerror(errno),
 		  errno == EPERM ? "run it as the host's root"
-				 : "they need Linux 6.1 or later with BTF (--verbose says more)");
+				 : "they need a kernel with BTF (--verbose says more)");
 	ring_buffer__free(provider->wakes);
 	maps_close(provider->maps);
 	oncpu_bpf__destroy(provider->bpf);
@@ -368,10 +385,13 @@ static int iterator_run(struct provider *provider, union bpf_iter_link_info filt
 /* Searches the threads of one process, or with 0 every task, for the one that the peer means. */
 static int command_run(struct provider *provider, pid_t process, struct command *command)
 {
-	/* A peer in our own namespace, as most are, needs no search. */
-	int result = iterator_run(provider, (union bpf_iter_link_info){ .task.tid = command->pid },
-				  command);
+	int result;
 
+	if (!provider->filters_tasks)
+		return iterator_run(provider, (union bpf_iter_link_info){ .task.pid = 0 }, command);
+	/* A peer in our own namespace, as most are, needs no search. */
+	result = iterator_run(provider, (union bpf_iter_link_info){ .task.tid = command->pid },
+			      command);
 	if (result != -ESRCH)
 		return result;
 	return iterator_run(provider, (union bpf_iter_link_info){ .task.pid = process }, command);

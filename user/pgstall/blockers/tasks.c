@@ -9,6 +9,7 @@
 
 #include "blockers.skel.h"
 #include "base/alloc.h"
+#include "kernel/features.h"
 
 struct blockers_bpf *tasks_open(pid_t postmaster, struct error *error)
 {
@@ -18,6 +19,8 @@ struct blockers_bpf *tasks_open(pid_t postmaster, struct error *error)
 	if (!bpf)
 		out_of_memory();
 	bpf->rodata->postmaster = postmaster;
+	bpf->rodata->lacking_features =
+		kernel_lacks(KERNEL_FEATURE(TASK_REGISTERS) | KERNEL_FEATURE(ATOMICS));
 	result = blockers_bpf__load(bpf) ?: blockers_bpf__attach(bpf);
 	if (!result)
 		return bpf;

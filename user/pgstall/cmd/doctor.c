@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/util.h"
+#include "kernel/features.h"
 #include "pgstall/cmd/cli.h"
 #include "pgstall/trace/host.h"
 #include "pgstall/trace/privileges.h"
@@ -19,7 +20,6 @@ static const struct {
 	const char *what;
 } host_checks[] = {
 	{ host_check_privileges, "privileges" },
-	{ host_check_kernel, "kernel version" },
 	{ host_check_btf, "kernel BTF" },
 	{ host_check_uprobes, "uprobes" },
 };
@@ -63,6 +63,21 @@ static void explain_privileges(void)
 		finding("ok", "keeps CAP_SYS_ADMIN too, because %s", reason);
 	if (getpriority(PRIO_PROCESS, 0) >= 0)
 		finding("n/a", "a raised priority, to keep up on a busy host: grant CAP_SYS_NICE");
+}
+
+static void explain_kernel(void)
+{
+	for (int feature = 0; feature < KERNEL_FEATURE_COUNT; feature++) {
+		const struct kernel_feature_text *text = kernel_feature_describe(feature);
+
+		if (kernel_has(feature))
+			finding("ok", "kernel has %s (%s)", text->name, text->what);
+		else
+			finding("n/a", "%s %s: %s",
+				kernel_features_withheld() & 1U << feature ? "told to lack"
+									   : "kernel lacks",
+				text->name, text->cost);
+	}
 }
 
 static void explain_tracer(const struct tracer *tracer)
@@ -152,6 +167,8 @@ int command_doctor(int argc, char **argv, struct error *error)
 
 	if (parsed)
 		return parsed < 0 ? -1 : 0;
+	if (kernel_features_check(error))
+		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(host_checks); i++) {
 		if (host_checks[i].check(error)) {
 			finding("FAIL", "%s: %s", host_checks[i].what, error->text);
@@ -162,6 +179,7 @@ int command_doctor(int argc, char **argv, struct error *error)
 	}
 	if (failed)
 		return EXIT_FAILURE;
+	explain_kernel();
 	if (!examine_server(&target, error))
 		return EXIT_SUCCESS;
 	finding("FAIL", "%s", error->text);

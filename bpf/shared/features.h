@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/* What some of the kernels that we run on lack. user/kernel/features.c describes and probes each.
+ */
+#ifndef BPF_SHARED_FEATURES_H
+#define BPF_SHARED_FEATURES_H
+
+enum kernel_feature {
+	KERNEL_TASK_STORAGE,
+	KERNEL_TASK_REGISTERS,
+	KERNEL_ATOMICS,
+	KERNEL_ATTACH_COOKIES,
+	KERNEL_TIMERS,
+	KERNEL_REMOTE_READS,
+	KERNEL_SWITCH_STATE,
+	KERNEL_MAP_ALLOCATOR,
+	KERNEL_ITERATOR_FILTER,
+	KERNEL_UPROBE_LINKS,
+	KERNEL_SAFE_RETURN_PROBES,
+	KERNEL_FEATURE_COUNT,
+};
+
+#define KERNEL_FEATURE(name) (1U << KERNEL_##name)
+
+#endif
