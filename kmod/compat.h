@@ -6,6 +6,7 @@
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
 #include <linux/sched.h>
+#include <trace/events/sched.h>
 
 #include "kernel_features.h"
 
@@ -42,5 +43,14 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 #else
 #define MORE_OF_EXIT
 #endif
+
+/* A trial that failed for some other reason, or a new signature, stops the build here. */
+static inline void probe_types_check(void (*on_switch)(void *, bool, struct task_struct *,
+						       struct task_struct *MORE_OF_SWITCH),
+				     void (*on_exit)(void *, struct task_struct *MORE_OF_EXIT))
+{
+	check_trace_callback_type_sched_switch(on_switch);
+	check_trace_callback_type_sched_process_exit(on_exit);
+}
 
 #endif

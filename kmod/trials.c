@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Kbuild compiles this once with each TRY_X, and defines HAVE_X if that works. It is not linked. */
-
-#ifdef TRY_VM_FLAGS_CLEAR
+#include <linux/hrtimer.h>
 #include <linux/mm.h>
 
+#ifdef TRY_VM_FLAGS_CLEAR
 static void __maybe_unused trial(struct vm_area_struct *vma)
 {
 	vm_flags_clear(vma, VM_MAYWRITE);
@@ -11,8 +11,6 @@ static void __maybe_unused trial(struct vm_area_struct *vma)
 #endif
 
 #ifdef TRY_HRTIMER_SETUP
-#include <linux/hrtimer.h>
-
 static void __maybe_unused trial(struct hrtimer *timer)
 {
 	hrtimer_setup(timer, NULL, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
