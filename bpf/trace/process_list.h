@@ -3,6 +3,7 @@
 #ifndef BPF_TRACE_PROCESS_LIST_H
 #define BPF_TRACE_PROCESS_LIST_H
 
+#include "bpf/trace/lent_memory.h"
 #include "bpf/trace/sched_probes.h"
 
 /* Only one listing runs at a time, and the stack is too small for these. */
@@ -47,10 +48,14 @@ static __always_inline void process_list_adopt_holder(struct task_state *state,
 
 	if (!state->spinlock)
 		lock = spinlock_held(state->pid, regs, (struct pt_regs *)process_list_regs, task);
+	if (user_read_deferred(state))
+		return;
 	now = bpf_ktime_get_ns();
 	if (count && !state->held_count) {
 		state->absence = why;
 		holds_leave(state, &process_list_held, count, now, now, task);
+		if (user_read_deferred(state))
+			state->held_count = 0;
 	}
 	if (lock)
 		absence_open(state, lock, why, now);
@@ -67,6 +72,8 @@ static __always_inline void process_list_adopt_waiter(struct task_state *state,
 	__u32 event = wait_event_read(task);
 	struct wait *wait = &state->wait;
 
+	if (user_read_deferred(state) && state->asleep)
+		event = state->event;
 	if (sleep_kind_of(event) == NOT_A_SLEEP || task_has_run(state, switches))
 		return;
 	sleep_reset(wait, event);
@@ -87,7 +94,8 @@ static __always_inline void process_list_adopt_sleeper(struct task_state *state,
 	__u64 switches = load_acquire(state->switches);
 	__u32 event = wait_event_read(task);
 
-	if (task_has_run(state, switches) || task->__state == TASK_RUNNING || task_on_cpu(task))
+	if (user_read_deferred(state) || task_has_run(state, switches) ||
+	    task->__state == TASK_RUNNING || task_on_cpu(task))
 		return;
 	if (state->event_assumed && event != state->event)
 		control.stacks_mislead = true;
@@ -110,12 +118,14 @@ static __always_inline void process_list_cut(struct task_state *state, struct ta
 			    earlier_of(control.cut_ns, back));
 }
 
-static __always_inline bool process_list_has_moved_on(const struct wait *wait,
+static __always_inline bool process_list_has_moved_on(const struct task_state *state,
+						      const struct wait *wait,
 						      struct task_struct *task, __u64 ran_ns)
 {
 	if (wait_is_sleep(wait) && wait->slept && !wait->woken_in_vain)
 		return true;
-	return ran_ns > SETTLE_NS && !wait_event_stands(wait, task);
+	return ran_ns > SETTLE_NS && !wait_event_stands(wait, task) &&
+	       !(wait->event && user_read_deferred(state));
 }
 
 /*
@@ -142,7 +152,7 @@ static __always_inline void process_list_settle(struct task_state *state, struct
 		entry->wait_ns = now - wait->begin.ns;
 		entry->lower_bound = wait->lower_bound;
 		entry->sleeps = wait->sleeps;
-	} else if (!control.armed || (process_list_has_moved_on(wait, task, ran_ns) &&
+	} else if (!control.armed || (process_list_has_moved_on(state, wait, task, ran_ns) &&
 				      !load_acquire(state->in_probe) &&
 				      READ_ONCE(state->wait.end.ns) == wait->end.ns)) {
 		if (!wait_take_ticket(&state->wait, ticket))

@@ -176,8 +176,7 @@ static __always_inline struct task_state *task_followed(struct task_struct *task
 }
 
 SEC("tp_btf/sched_switch")
-int BPF_PROG(sched_switch, bool preempt, struct task_struct *prev, struct task_struct *next,
-	     unsigned int prev_state)
+int BPF_PROG(sched_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
 {
 	bool leaves = task_is_postmasters(prev), arrives = task_is_postmasters(next);
 	struct task_state *out, *in;
@@ -190,9 +189,8 @@ int BPF_PROG(sched_switch, bool preempt, struct task_struct *prev, struct task_s
 	out = leaves ? task_followed(prev) : NULL;
 	in = arrives ? task_followed(next) : NULL;
 	now = bpf_ktime_get_ns();
-	/* A task preempted in the kernel may have set a sleeping state that it has not entered. */
 	if (out)
-		switch_out(out, prev, preempt ? TASK_RUNNING : prev_state, now);
+		switch_out(out, prev, switch_state(ctx, prev), now);
 	if (in)
 		switch_in(in, next, now, 0);
 	return started ? meter_add(METER_SWITCH, started, RUNS_PER_TIMING) : 0;

@@ -5,50 +5,23 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/version.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/capabilities.h"
+#include "kernel/features.h"
 #include "pgstall/trace/privileges.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define NICENESS (-10)
 #define BTF_MAGIC_NUMBER 0xeb9f
 
-static unsigned int kernel_version(struct utsname *names)
-{
-	unsigned int major;
-	char *rest;
-
-	uname(names);
-	major = strtoul(names->release, &rest, 10);
-	return KERNEL_VERSION(major, *rest ? strtoul(rest + 1, NULL, 10) : 0, 0);
-}
-
-bool host_kernel_is_at_least(unsigned int major, unsigned int minor)
-{
-	struct utsname names;
-
-	return kernel_version(&names) >= KERNEL_VERSION(major, minor, 0);
-}
-
 int host_check_privileges(struct error *error)
 {
 	return privileges_claim(error);
-}
-
-int host_check_kernel(struct error *error)
-{
-	struct utsname names;
-
-	if (kernel_version(&names) < KERNEL_VERSION(6, 1, 0))
-		return error_set(error, "Linux %s is too old; boot 6.1 or later", names.release);
-	return 0;
 }
 
 int host_check_btf(struct error *error)
@@ -94,39 +67,8 @@ int host_prepare(struct error *error)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
-	if (host_check_privileges(error) || host_check_kernel(error) || host_check_btf(error) ||
+	if (kernel_features_check(error) || host_check_privileges(error) || host_check_btf(error) ||
 	    host_check_uprobes(error))
 		return -1;
 	return capabilities_settle(error);
-}
-
-static bool runs_under_seccomp(pid_t pid)
-{
-	bool filtered = false;
-	char line[256];
-	FILE *status;
-
-	snprintf(line, sizeof(line), "/proc/%d/status", pid);
-	status = fopen(line, "re");
-	if (!status)
-		return true;
-	while (fgets(line, sizeof(line), status))
-		if (!strncmp(line, "Seccomp:", strlen("Seccomp:")))
-			filtered = strtol(line + strlen("Seccomp:"), NULL, 10) != 0;
-	fclose(status);
-	return filtered;
-}
-
-bool host_return_probes_are_safe(pid_t pid)
-{
-	struct utsname names;
-	unsigned int version = kernel_version(&names);
-
-	/*
-	 * From 6.11 a return probe makes a system call, which seccomp filters saw until 6.14. No
-	 * test for that is harmless, and vendors move such changes between versions.
-	 */
-	if (version >= KERNEL_VERSION(6, 11, 0) && version < KERNEL_VERSION(6, 14, 0))
-		return false;
-	return version >= KERNEL_VERSION(6, 14, 0) || !runs_under_seccomp(pid);
 }

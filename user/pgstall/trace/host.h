@@ -9,10 +9,7 @@
 
 #define UPROBE_EVENT_TYPE "/sys/bus/event_source/devices/uprobe/type"
 
-bool host_kernel_is_at_least(unsigned int major, unsigned int minor);
-
 int host_check_privileges(struct error *error);
-int host_check_kernel(struct error *error);
 int host_check_btf(struct error *error);
 int host_check_uprobes(struct error *error);
 
@@ -21,8 +18,5 @@ int host_check_uprobes(struct error *error);
  * gives up every capability that has not been claimed: call it before starting a thread.
  */
 int host_prepare(struct error *error);
-
-/* False where a return probe might kill `pid`, or another process that runs the same file. */
-bool host_return_probes_are_safe(pid_t pid);
 
 #endif

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/capabilities.h"
+#include "kernel/features.h"
 #include "pgstall/trace/counters.h"
 #include "pgstall/trace/host.h"
 
@@ -61,8 +62,8 @@ const char *privileges_admin_reason(void)
 		return NULL;
 	if (!capabilities_try_without(CAPABILITY(SYS_ADMIN), counters_are_allowed))
 		return "kernel.perf_event_paranoid is above 2";
-	/* From 6.6 the probes are BPF links, and no perf events. */
-	if (!host_kernel_is_at_least(6, 6) &&
+	/* Probes in links are no perf events. */
+	if (!kernel_has(KERNEL_UPROBE_LINKS) &&
 	    !capabilities_try_without(CAPABILITY(SYS_ADMIN), uprobes_are_allowed))
 		return "this kernel's uprobe events demand it";
 	return NULL;

@@ -11,7 +11,6 @@
 #include "binary/unwind.h"
 #include "pgstall/server/layout.h"
 #include "pgstall/trace/code_file.h"
-#include "pgstall/trace/host.h"
 #include "pgstall/trace/overlay.h"
 
 /* An LRU map lets each CPU keep this many entries for itself. */
@@ -92,7 +91,6 @@ int probes_open(struct probes *probes, const struct cluster *cluster, const stru
 		return error_bpf(error, "open the BPF programs", -errno);
 	probes->cluster = cluster;
 	probes->facts = server_facts(server);
-	probes->return_probes = host_return_probes_are_safe(cluster->pid);
 	probes->server = (struct uprobe_file){ .fd = -1, .image = cluster->image };
 	uprobe_prepare(probes->bpf->progs.wait_probe);
 	uprobe_prepare(probes->bpf->progs.hot_entry);

@@ -7,22 +7,12 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/util.h"
-
-/* Debian 12's libbpf and kernel headers are older than this part of the ABI. */
-#define ATTACH_UPROBE_MULTI 48
-#define UPROBE_MULTI_RETURN 1
-
-struct multi_link_attr {
-	__u32 program_fd, target_fd, attach_type, link_flags;
-	__u64 path, offsets, reference_counters, cookies;
-	__u32 count, flags, pid, pad;
-};
+#include "kernel/features.h"
+#include "kernel/uprobe_link.h"
 
 #define CLOSING_THREADS 32
 #define CLOSING_STACK_SIZE (128 * 1024)
@@ -32,7 +22,6 @@ static int multi_link_create(int program_fd, const char *path, const struct upro
 {
 	struct multi_link_attr attr = {
 		.program_fd = program_fd,
-		.attach_type = ATTACH_UPROBE_MULTI,
 		.path = (uintptr_t)path,
 		.offsets = (uintptr_t)set->offsets,
 		.cookies = (uintptr_t)set->cookies,
@@ -41,33 +30,12 @@ static int multi_link_create(int program_fd, const char *path, const struct upro
 		.pid = pid,
 	};
 
-	return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attr, sizeof(attr));
-}
-
-/* A kernel that has these links gets as far as objecting that "/" is not a regular file. */
-static bool kernel_has_multi_links(void)
-{
-	static const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
-						   { .code = BPF_JMP | BPF_EXIT } };
-	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
-	static int answer = -1;
-	int program;
-
-	if (answer >= 0)
-		return answer;
-	program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing, ARRAY_SIZE(nothing),
-				&options);
-	answer = program >= 0 &&
-		 multi_link_create(program, "/", &(struct uprobe_set){ .count = 1 }, 0) < 0 &&
-		 errno == EBADF;
-	if (program >= 0)
-		close(program);
-	return answer;
+	return uprobe_link_create(attr);
 }
 
 void uprobe_prepare(struct bpf_program *program)
 {
-	if (kernel_has_multi_links())
+	if (kernel_has(KERNEL_UPROBE_LINKS))
 		bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
 }
 
@@ -86,7 +54,7 @@ static int attach(const struct uprobe_set *set, int file_fd, pid_t pid, struct a
 
 	/* By descriptor, so that it is the file we analysed, whatever its name leads to now. */
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file_fd);
-	if (set->count && kernel_has_multi_links()) {
+	if (set->count && kernel_has(KERNEL_UPROBE_LINKS)) {
 		int fd = multi_link_create(bpf_program__fd(set->program), path, set, pid);
 
 		if (fd < 0)

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "bpf/shared/hot.h"
+#include "kernel/features.h"
 #include "pgstall/trace/sources/hot/calls.h"
 #include "pgstall/trace/sources/hot/sampler.h"
 
@@ -46,7 +47,7 @@ static void programs_plan(struct trace *trace, bool sampling)
 				 (sampling ? WINDOW_BACKENDS : EPOCHS) *
 					 (settings->rows + IDENTITY_ROWS + FOLDED_ROWS));
 	bpf_program__set_autoload(bpf->progs.hot_return, settings->timed);
-	trace->probes.return_probes &= settings->timed;
+	trace->probes.return_probes = settings->timed && kernel_has(KERNEL_SAFE_RETURN_PROBES);
 }
 
 static bool hot_probe(struct trace *trace, void *state)

@@ -9,7 +9,6 @@
 #include "base/util.h"
 #include "pgstall/server/symbols/lock_names.h"
 #include "pgstall/trace/drain.h"
-#include "pgstall/trace/host.h"
 #include "pgstall/trace/sources/profile/hot_calls.h"
 #include "pgstall/trace/sources/profile/pace.h"
 #include "pgstall/trace/sources/profile/stacks.h"
@@ -113,9 +112,6 @@ static bool profile_probe(struct trace *trace, void *state)
 		bpf_program__set_autoload(bpf->progs.kernel_name_find, false);
 		return false;
 	}
-	/* Until 6.1, a perf_event program may not even look into a map that allocates its rows. */
-	if (!host_kernel_is_at_least(6, 1))
-		bpf_map__set_map_flags(bpf->maps.private_mappings, 0);
 	profile->trace = trace;
 	bpf->rodata->profile_settings.callers = trace->conditions.by == BY_CALLER;
 	hot_calls_plan(&profile->hot, trace);
