@@ -12,8 +12,8 @@
 #include <linux/sched/task.h>
 #include <linux/slab.h>
 #include <linux/tracepoint.h>
-#include <linux/version.h>
 
+#include "compat.h"
 #include "holds.h"
 #include "member.h"
 #include "state.h"
@@ -118,8 +118,8 @@ static __always_inline void member_update(struct task_struct *task, void (*updat
 	raw_spin_unlock_irqrestore(&member->lock, flags);
 }
 
-static void on_switch(void *data, bool preempt, struct task_struct *prev, struct task_struct *next,
-		      unsigned int prev_state)
+static void on_switch(void *data, bool preempt, struct task_struct *prev,
+		      struct task_struct *next MORE_OF_SWITCH)
 {
 	rcu_read_lock();
 	member_update(prev, switch_out);
@@ -242,11 +242,7 @@ static void task_leave(struct task_struct *task)
 	rcu_read_unlock();
 }
 
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 16, 0)
-static void on_exit(void *data, struct task_struct *task, bool group_dead)
-#else
-static void on_exit(void *data, struct task_struct *task)
-#endif
+static void on_exit(void *data, struct task_struct *task MORE_OF_EXIT)
 {
 	task_leave(task);
 }
