@@ -109,6 +109,15 @@ static long ioctl_hold_list(struct member *member, const void __user *user)
 	return oncpu_hold_list_valid(&list) ? oncpu_member_set_holds(member, &list) : -EINVAL;
 }
 
+static long ioctl_hold_array(struct member *member, const void __user *user)
+{
+	struct oncpu_hold_array array;
+
+	if (copy_from_user(&array, user, sizeof(array)))
+		return -EFAULT;
+	return oncpu_hold_array_valid(&array) ? oncpu_member_set_array(member, &array) : -EINVAL;
+}
+
 static long ioctl_pause(struct table *table, unsigned long argument)
 {
 	return argument > 1 ? -EINVAL : oncpu_table_pause(table, argument);
@@ -156,6 +165,8 @@ static long oncpu_ioctl(struct file *file, unsigned int command, unsigned long a
 		return member ? ioctl_await(member->table, user) : -ENOTCONN;
 	case ONCPU_IOC_HOLD_LIST:
 		return member ? ioctl_hold_list(member, user) : -ENOTCONN;
+	case ONCPU_IOC_HOLD_ARRAY:
+		return member ? ioctl_hold_array(member, user) : -ENOTCONN;
 	case ONCPU_IOC_PAUSE:
 		return member ? ioctl_pause(member->table, argument) : -ENOTCONN;
 	default:

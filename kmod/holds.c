@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Publishes the locks on a member's list while the member is off its CPU. */
+/* Publishes the locks that a member holds while it is off its CPU. */
 #include <linux/atomic.h>
 #include <linux/kernel.h>
 #include <linux/uaccess.h>
 
-#include "hold_list.h"
 #include "holds.h"
 
 static void hold_add(struct oncpu_hold_bucket *bucket, u32 entry)
@@ -26,27 +25,62 @@ static void hold_remove(struct oncpu_hold_bucket *bucket, u32 entry)
 	atomic_dec((atomic_t *)&bucket->unlisted);
 }
 
-/* The list is the current task's. For most switches, the read of its count is all. */
-void oncpu_holds_publish(struct oncpu_mapping *mapping, u32 slot,
-			 const struct oncpu_hold_list *list)
+/* Lists a lock after the slot's first `published`. Returns how many there are now. */
+static u32 hold_publish(struct oncpu_holds *holds, u32 slot, u32 published, u64 lock)
 {
-	struct oncpu_holds *holds = &mapping->holds;
-	u32 count, published = 0;
+	WRITE_ONCE(holds->locks[slot][published], lock);
+	hold_add(&holds->buckets[ONCPU_HOLD_BUCKET(lock)], ONCPU_HOLD_TAG(lock) | slot);
+	return published + 1;
+}
 
-	if (!list->count ||
-	    copy_from_user_nofault(&count, u64_to_user_ptr(list->count), sizeof(count)) ||
+static u32 array_publish(struct oncpu_holds *holds, u32 slot, const struct oncpu_hold_array *array)
+{
+	struct array_copy copy;
+	u32 published = 0;
+
+	BUILD_BUG_ON(ONCPU_MAX_ARRAY_LENGTH > ONCPU_MAX_HOLDS);
+	if (copy_from_user_nofault(&copy, u64_to_user_ptr(array->entries),
+				   min_t(u32, oncpu_hold_array_bytes(array), sizeof(copy))))
+		return 0;
+	for (u32 index = 0; index < array->length; index++) {
+		u32 number = oncpu_hold_array_number(array, &copy, index);
+
+		if (number)
+			published = hold_publish(holds, slot, published, array->base + number);
+	}
+	return published;
+}
+
+/* For most switches, the read of the list's count is all. */
+static u32 list_publish(struct oncpu_mapping *mapping, u32 slot, u32 published,
+			const struct oncpu_hold_list *list)
+{
+	u32 count, room = ONCPU_MAX_HOLDS - published;
+
+	if (copy_from_user_nofault(&count, u64_to_user_ptr(list->count), sizeof(count)) ||
 	    count > list->capacity)
-		return;
-	if (count > ONCPU_MAX_HOLDS)
-		atomic64_add(count - ONCPU_MAX_HOLDS, (atomic64_t *)&mapping->table.dropped);
-	for (u32 age = 0; age < ONCPU_MAX_HOLDS && age < count; age++) {
+		return published;
+	if (count > room)
+		atomic64_add(count - room, (atomic64_t *)&mapping->table.dropped);
+	for (u32 age = 0; age < room && age < count; age++) {
 		u64 from = oncpu_hold_list_entry(list, count, age), lock;
 
-		if (copy_from_user_nofault(&lock, u64_to_user_ptr(from), sizeof(lock)) || !lock)
-			continue;
-		WRITE_ONCE(holds->locks[slot][published++], lock);
-		hold_add(&holds->buckets[ONCPU_HOLD_BUCKET(lock)], ONCPU_HOLD_TAG(lock) | slot);
+		if (!copy_from_user_nofault(&lock, u64_to_user_ptr(from), sizeof(lock)) && lock)
+			published = hold_publish(&mapping->holds, slot, published, lock);
 	}
+	return published;
+}
+
+/* The records are the current task's. */
+void oncpu_holds_publish(struct oncpu_mapping *mapping, u32 slot,
+			 const struct hold_records *records)
+{
+	u32 published = 0;
+
+	if (records->array.entries)
+		published = array_publish(&mapping->holds, slot, &records->array);
+	if (records->list.count)
+		published = list_publish(mapping, slot, published, &records->list);
 	/* Readers load the count before the locks. */
 	smp_store_release(&mapping->table.slots[slot].holds, published);
 }

@@ -216,18 +216,28 @@ void oncpu_member_free(struct member *member)
 	kfree_rcu(member, rcu);
 }
 
-/* A list exposes the task's memory, so only the task itself may set it. */
-int oncpu_member_set_holds(struct member *member, const struct oncpu_hold_list *list)
+/* Each part of member.holds exposes the task's memory, so only the task itself may set it. */
+static int record_set(struct member *member, void *part, const void *value, size_t size)
 {
 	int error = -EPERM;
 
 	raw_spin_lock_irq(&member->lock);
 	if (member->task == current) {
-		member->holds = *list;
+		memcpy(part, value, size);
 		error = 0;
 	}
 	raw_spin_unlock_irq(&member->lock);
 	return error;
+}
+
+int oncpu_member_set_holds(struct member *member, const struct oncpu_hold_list *list)
+{
+	return record_set(member, &member->holds.list, list, sizeof(*list));
+}
+
+int oncpu_member_set_array(struct member *member, const struct oncpu_hold_array *array)
+{
+	return record_set(member, &member->holds.array, array, sizeof(*array));
 }
 
 /* The file may live on in a child, and the ranges mean nothing in a new program. */

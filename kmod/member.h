@@ -3,6 +3,7 @@
 #ifndef ONCPU_MEMBER_H
 #define ONCPU_MEMBER_H
 
+#include "hold_list.h"
 #include "table.h"
 
 /**
@@ -13,7 +14,7 @@
  * @lock: covers @awaited, @holds and the slot. Nests inside the scheduler's locks, and is
  *	  held only with interrupts off.
  * @awaited: somebody sleeps until it runs
- * @holds: where the task lists its locks
+ * @holds: where the task records its locks
  * @id: constant
  * @table: constant; the member holds a reference
  * @rcu: frees it
@@ -23,7 +24,7 @@ struct member {
 	struct task_struct *task;
 	raw_spinlock_t lock;
 	bool awaited;
-	struct oncpu_hold_list holds;
+	struct hold_records holds;
 	u64 id;
 	struct table *table;
 	struct rcu_head rcu;
@@ -33,6 +34,7 @@ struct member *oncpu_member_join(const struct oncpu_token *token);
 void oncpu_member_leave(struct member *member);
 void oncpu_member_free(struct member *member);
 int oncpu_member_set_holds(struct member *member, const struct oncpu_hold_list *list);
+int oncpu_member_set_array(struct member *member, const struct oncpu_hold_array *array);
 int oncpu_member_yield(struct table *table, u64 id);
 int oncpu_member_await(struct table *table, u64 id, u32 runs, u32 timeout_ns);
 

@@ -51,6 +51,7 @@ struct oncpu_slot {
 #define ONCPU_CAP_WAKEUP 0x4 /* a woken task is PREEMPTED until it runs, not still SLEEPING */
 #define ONCPU_CAP_HOLDS 0x8  /* members' lists of held locks are read, and can be mapped */
 #define ONCPU_CAP_PAUSE 0x10 /* a member can pause the table */
+#define ONCPU_CAP_ARRAY 0x20 /* members' arrays of numbered locks are read too */
 
 /* What mmap gives, at offset 0: shared and read-only. */
 struct oncpu_table {
@@ -77,6 +78,25 @@ struct oncpu_hold_list {
 	__u32 flags;
 	__u32 reserved;
 };
+
+/*
+ * A short array in which a member notes locks by their numbers, in any order, held or not. Each
+ * time it is switched out, the provider reads all of it. An entry whose number and mark are both
+ * other than 0 counts as the lock `base + number`, ahead of those on the member's list.
+ */
+struct oncpu_hold_array {
+	__u64 entries; /* the address of the first entry; 0 for no array */
+	__u64 base;
+	__u16 length; /* in entries */
+	__u16 stride; /* bytes from one entry to the next; like the offsets, a multiple of 4 */
+	__u16 number_offset; /* of the lock's 32-bit number in an entry */
+	__u16 mark_offset;   /* of a 32-bit word that is 0 unless the lock is held */
+	__u32 flags;
+	__u32 reserved;
+};
+
+#define ONCPU_MAX_ARRAY_LENGTH 16
+#define ONCPU_MAX_ARRAY_BYTES 256
 
 #define ONCPU_MAX_HOLDS 32
 #define ONCPU_HOLD_BUCKETS 1024
@@ -225,5 +245,8 @@ struct oncpu_await_args {
  * EPERM: the caller is not the user who owns the table.
  */
 #define ONCPU_IOC_PAUSE _IO(ONCPU_IOC_MAGIC, 0x47)
+
+/* Replaces the array of the file's task. EPERM: as for its list. */
+#define ONCPU_IOC_HOLD_ARRAY _IOW(ONCPU_IOC_MAGIC, 0x48, struct oncpu_hold_array)
 
 #endif

@@ -48,7 +48,7 @@ static struct table *table_create(const struct oncpu_token *token)
 	}
 	table->shared->table.version = ONCPU_ABI_VERSION;
 	table->shared->table.capabilities = ONCPU_CAP_YIELD | ONCPU_CAP_AWAIT | ONCPU_CAP_WAKEUP |
-					    ONCPU_CAP_HOLDS | ONCPU_CAP_PAUSE;
+					    ONCPU_CAP_HOLDS | ONCPU_CAP_PAUSE | ONCPU_CAP_ARRAY;
 	table->owner = current_euid();
 	table->pid_ns = get_pid_ns(task_active_pid_ns(current));
 	table->token = *token;

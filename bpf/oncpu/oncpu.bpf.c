@@ -23,7 +23,7 @@ struct member {
 	__u32 table;
 	__u32 pid; /* in the initial namespace, as of the join: exec can change a thread's pid */
 	bool away; /* its slot may show it off its CPU */
-	struct oncpu_hold_list holds;
+	struct hold_records holds;
 };
 
 struct {

@@ -3,7 +3,7 @@
 #ifndef BPF_SHARED_ONCPU_H
 #define BPF_SHARED_ONCPU_H
 
-#include "kmod/oncpu_uapi.h"
+#include "kmod/hold_list.h"
 
 #define MAX_TABLES 256
 
@@ -40,7 +40,7 @@ struct command {
 	int pid; /* in the peer's namespace */
 	__u32 table;
 	__u64 id; /* to join with, or 0 if the table is full; a member's own comes back */
-	struct oncpu_hold_list holds; /* to join with; it replaces a member's */
+	struct hold_records holds; /* to join with; they replace a member's */
 	int result; /* a state, 0, or a negative errno; left alone if there is no such task */
 };
 

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.skipif(Path("/dev/oncpu").exists(),
 
 REQUEST_SIZE, TABLE_SIZE, CAP_AWAIT, MEMBER_ID = 32, 163904, 2, 1 << 36
 HOLD_LIST = struct.pack("QQIHHII", 0x1000, 0x2000, 200, 16, 0, 0, 0)
+HOLD_ARRAY = struct.pack("QQHHHHII", 0x4000, 0, 8, 16, 0, 12, 0, 0)
 PATIENCE_MS = 30000
 
 
@@ -53,7 +54,7 @@ def standing_in(answer):
             thread.join()
 
 
-def test_a_server_that_knows_no_lists_is_joined_without_one():
+def test_a_server_that_knows_no_lists_or_arrays_is_joined_without_them():
     sizes = []
 
     def answer(request):
@@ -67,8 +68,10 @@ def test_a_server_that_knows_no_lists_is_joined_without_one():
 
     with standing_in(answer) as path, Member(path) as member:
         assert member.call("set_hold_list", HOLD_LIST) == 0
+        assert member.call("set_hold_array", HOLD_ARRAY) == 0
         assert member.call("join", PATIENCE_MS) == 0
-        assert sizes == [REQUEST_SIZE + len(HOLD_LIST), REQUEST_SIZE]
+        assert [size - REQUEST_SIZE for size in sizes] == [
+            len(HOLD_LIST + HOLD_ARRAY), len(HOLD_LIST), 0]
         assert [member.call(name) for name in ("provider", "capabilities", "self")] == [
             BPF, CAP_AWAIT, MEMBER_ID]
         # What that server lacks is not mapped, and must not be touched.

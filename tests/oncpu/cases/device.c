@@ -5,9 +5,10 @@
 
 #include "tests/oncpu/cases/support.h"
 
-static const unsigned long commands[] = { ONCPU_IOC_STATE,     ONCPU_IOC_JOIN,	ONCPU_IOC_LEAVE,
-					  ONCPU_IOC_RANGES,    ONCPU_IOC_YIELD, ONCPU_IOC_AWAIT,
-					  ONCPU_IOC_HOLD_LIST, ONCPU_IOC_PAUSE };
+static const unsigned long commands[] = {
+	ONCPU_IOC_STATE, ONCPU_IOC_JOIN,      ONCPU_IOC_LEAVE, ONCPU_IOC_RANGES,    ONCPU_IOC_YIELD,
+	ONCPU_IOC_AWAIT, ONCPU_IOC_HOLD_LIST, ONCPU_IOC_PAUSE, ONCPU_IOC_HOLD_ARRAY
+};
 
 static int call(int fd, unsigned long command, const void *argument)
 {
@@ -22,6 +23,11 @@ static int call(int fd, unsigned long command, const void *argument)
 static int set_list(struct oncpu_hold_list list)
 {
 	return call(oncpu->fd, ONCPU_IOC_HOLD_LIST, &list);
+}
+
+static int set_array(struct oncpu_hold_array array)
+{
+	return call(oncpu->fd, ONCPU_IOC_HOLD_ARRAY, &array);
 }
 
 /* A writable page, and then a hole. */
@@ -96,6 +102,8 @@ static void every_ioctl_refuses_unknown_flags(void **state)
 		assert_int_equal(CALL(ONCPU_IOC_AWAIT, await, .reserved = bit), -EINVAL);
 		assert_int_equal(set_list((struct oncpu_hold_list){ .flags = bit }), -EINVAL);
 		assert_int_equal(set_list((struct oncpu_hold_list){ .reserved = bit }), -EINVAL);
+		assert_int_equal(set_array((struct oncpu_hold_array){ .flags = bit }), -EINVAL);
+		assert_int_equal(set_array((struct oncpu_hold_array){ .reserved = bit }), -EINVAL);
 	}
 	assert_int_equal(CALL(ONCPU_IOC_AWAIT, await, .timeout_ns = ONCPU_MAX_AWAIT_NS + 1),
 			 -EINVAL);
@@ -121,6 +129,7 @@ static void rebind(void)
 {
 	require(CALL(ONCPU_IOC_JOIN, join, .version = ONCPU_ABI_VERSION) == -EBUSY);
 	require(set_list((struct oncpu_hold_list){ 0 }) == -EPERM);
+	require(set_array((struct oncpu_hold_array){ 0 }) == -EPERM);
 	require(!setuid(NOBODY));
 	require(call(oncpu->fd, ONCPU_IOC_PAUSE, (void *)1) == -EPERM);
 	require(CALL(ONCPU_IOC_RANGES, ranges, .count = 0) == -EPERM);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Lists of held locks: who is shown as a holder of which lock, and for how long. */
+/* Lists and arrays of held locks: who is shown as a holder of which lock, and for how long. */
 #include "tests/oncpu/cases/support.h"
 
 #define CAPACITY 64
@@ -33,10 +33,39 @@ static void hand_over(int first, uint32_t count)
 	require(!oncpu_set_hold_list(oncpu, &list));
 }
 
+/* As large as an array may be. */
+static struct {
+	uint32_t before, mark, after, number;
+} noted[ONCPU_MAX_ARRAY_LENGTH];
+
+static struct oncpu_hold_array array_of_noted(void)
+{
+	return (struct oncpu_hold_array){ .entries = (uintptr_t)noted,
+					  .base = LOCK(0),
+					  .length = ARRAY_SIZE(noted),
+					  .stride = sizeof(*noted),
+					  .number_offset = offsetof(typeof(*noted), number),
+					  .mark_offset = offsetof(typeof(*noted), mark) };
+}
+
+/* The next child notes the locks from LOCK(first) on, and holds those whose bit is in `marks`. */
+static void hand_over_array(int first, uint32_t marks)
+{
+	struct oncpu_hold_array array = array_of_noted();
+
+	for (size_t i = 0; i < ARRAY_SIZE(noted); i++) {
+		noted[i].before = noted[i].after = LOCK(1000) - LOCK(0);
+		noted[i].number = LOCK(first + i) - LOCK(0);
+		noted[i].mark = marks & 1U << i;
+	}
+	require(!oncpu_set_hold_array(oncpu, &array));
+}
+
 /* Once the children have their copies, the case itself holds nothing. */
 static void observe(void)
 {
 	held_count = 0;
+	memset(noted, 0, sizeof(noted));
 	join();
 }
 
@@ -216,11 +245,85 @@ static void a_malformed_list_is_refused(void **state)
 		assert_int_equal(oncpu_set_hold_list(oncpu, &bad[i]), -EINVAL);
 }
 
+static void the_marked_entries_of_an_array_are_published(void **state)
+{
+	const uint32_t marks = 0x8025;
+	pid_t pid;
+
+	(void)state;
+	/* The first entry is marked, but has the number 0. */
+	hand_over_array(0, marks);
+	freeze(pid = member_start(idle));
+	observe();
+	for (int number = 0; number < ONCPU_MAX_ARRAY_LENGTH; number++)
+		assert_int_equal(holders_of(number).sleeping, number && marks >> number & 1);
+	assert_int_equal(holders_of(2).task.id, scene->id);
+	assert_int_equal(published(), 3);
+	child_kill(pid);
+	assert_int_equal(published(), 0);
+}
+
+static void an_array_and_the_end_of_a_list_share_the_room(void **state)
+{
+	const int listed = ONCPU_MAX_HOLDS - ONCPU_MAX_ARRAY_LENGTH + 3;
+
+	(void)state;
+	hand_over(0, listed);
+	hand_over_array(listed, UINT32_MAX);
+	freeze(member_start(idle));
+	observe();
+	for (int number = 0; number < CAPACITY; number++)
+		assert_int_equal(holders_of(number).sleeping,
+				 number >= 3 && number < ONCPU_MAX_HOLDS + 3);
+	assert_true(oncpu->table->dropped > 0 && oncpu->table->dropped % 3 == 0);
+}
+
+static void an_array_that_cannot_be_read_leaves_the_list(void **state)
+{
+	struct oncpu_hold_array array = array_of_noted();
+
+	(void)state;
+	hand_over(1, 1);
+	hand_over_array(2, 1);
+	freeze(member_start(idle));
+	array.entries = (uint64_t)INT32_MIN;
+	assert_int_equal(oncpu_set_hold_array(oncpu, &array), 0);
+	freeze(member_start(idle));
+	observe();
+	assert_int_equal(holders_of(1).sleeping, 2);
+	assert_int_equal(published(), 3);
+}
+
+static void a_malformed_array_is_refused(void **state)
+{
+	struct oncpu_hold_array bad[10];
+
+	(void)state;
+	join();
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		bad[i] = array_of_noted();
+	bad[0].flags = 1;
+	bad[1].reserved = 1;
+	bad[2].length = 0;
+	bad[3] = (struct oncpu_hold_array){ .entries = 8,
+					    .length = ONCPU_MAX_ARRAY_LENGTH + 1,
+					    .stride = 4 };
+	bad[4].stride += 4;
+	bad[5].stride -= 1;
+	bad[6].number_offset = sizeof(*noted);
+	bad[7].mark_offset = sizeof(*noted);
+	bad[8].number_offset = 1;
+	bad[9].mark_offset = 2;
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(oncpu_set_hold_array(oncpu, &bad[i]), -EINVAL);
+}
+
 static void set_a_list_and_then_none(void)
 {
+	hand_over_array(3, 1);
 	hand_over(1, 2);
 	await_go();
-	require(!oncpu_set_hold_list(oncpu, NULL));
+	require(!oncpu_set_hold_list(oncpu, NULL) && !oncpu_set_hold_array(oncpu, NULL));
 	/* The server answers in order, so by this answer the list is gone. */
 	require(!oncpu_ping(PATIENCE_MS) && oncpu_self(oncpu) == scene->id);
 	scene->progress = 1;
@@ -234,7 +337,7 @@ static void a_member_can_set_and_drop_its_list(void **state)
 	(void)state;
 	pid = member_start(set_a_list_and_then_none);
 	observe();
-	eventually(holders_of(2).task.id == scene->id);
+	eventually(holders_of(2).task.id == scene->id && holders_of(3).task.id == scene->id);
 	scene->go = 1;
 	eventually(scene->progress);
 	freeze(pid);
@@ -321,6 +424,9 @@ GROUP(holds, CASE(a_list_is_published_only_while_its_member_is_off_its_cpu),
       CASE(of_a_long_list_the_last_entries_are_published),
       CASE(a_lock_that_is_held_twice_has_one_holder),
       CASE(a_list_that_cannot_be_read_publishes_nothing), CASE(a_malformed_list_is_refused),
+      CASE(the_marked_entries_of_an_array_are_published),
+      CASE(an_array_and_the_end_of_a_list_share_the_room),
+      CASE(an_array_that_cannot_be_read_leaves_the_list), CASE(a_malformed_array_is_refused),
       CASE(a_member_can_set_and_drop_its_list),
       CASE(a_task_that_never_collects_its_answer_is_published),
       CASE(a_paused_table_shows_members_as_running),

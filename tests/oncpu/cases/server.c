@@ -51,6 +51,10 @@ static void the_server_refuses_malformed_requests(void **state)
 		struct request header;
 		struct oncpu_hold_list holds;
 	} with_list;
+	static struct {
+		struct request header;
+		struct hold_records holds;
+	} with_array = { .holds.array = { .entries = 8, .length = 2, .stride = 256 } };
 	struct request good = request_of(REQUEST_STATE, getpid()), bad = good;
 
 	(void)state;
@@ -82,6 +86,12 @@ static void the_server_refuses_malformed_requests(void **state)
 	assert_int_equal(say(connection_open(), &with_list, sizeof(with_list)), -EINVAL);
 	with_list.holds.stride = sizeof(uint64_t);
 	assert_int_equal(say(connection_open(), &with_list, sizeof(with_list)), 0);
+
+	/* An array that is too large, and one of the greatest size. */
+	with_array.header = with_list.header;
+	assert_int_equal(say(connection_open(), &with_array, sizeof(with_array)), -EINVAL);
+	with_array.holds.array.length = 1;
+	assert_int_equal(say(connection_open(), &with_array, sizeof(with_array)), 0);
 }
 
 static void join_with_old_credentials(void)

@@ -21,7 +21,7 @@ static void a_member_sees_itself_running(void **state)
 	assert_int_equal(ONCPU_ID_PID(task.id), getpid());
 	assert_int_equal(oncpu->table->version, ONCPU_ABI_VERSION);
 	assert_int_equal(oncpu_capabilities(oncpu),
-			 ONCPU_CAP_AWAIT | ONCPU_CAP_HOLDS | ONCPU_CAP_PAUSE |
+			 ONCPU_CAP_AWAIT | ONCPU_CAP_HOLDS | ONCPU_CAP_PAUSE | ONCPU_CAP_ARRAY |
 				 (provider == ONCPU_PROVIDER_MODULE
 					  ? ONCPU_CAP_YIELD | ONCPU_CAP_WAKEUP
 					  : 0));

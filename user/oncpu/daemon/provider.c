@@ -252,7 +252,7 @@ static const struct oncpu_table *view_create(int fd)
 	if (!view)
 		return NULL;
 	view->version = ONCPU_ABI_VERSION;
-	view->capabilities = ONCPU_CAP_AWAIT | ONCPU_CAP_HOLDS | ONCPU_CAP_PAUSE;
+	view->capabilities = ONCPU_CAP_AWAIT | ONCPU_CAP_HOLDS | ONCPU_CAP_PAUSE | ONCPU_CAP_ARRAY;
 	munmap(view, sizeof(*view));
 	return bpf_map_freeze(fd) ? NULL : map_or_null(fd, sizeof(*view), PROT_READ);
 }
@@ -485,7 +485,7 @@ static int request_run(struct provider *provider, const struct message *message,
 		return error;
 
 	if (request->kind == REQUEST_JOIN) {
-		if (!oncpu_hold_list_valid(&message->holds))
+		if (!oncpu_hold_records_valid(&message->holds))
 			return -EINVAL;
 		command->holds = message->holds;
 		error = table_open(provider, &key, &table);

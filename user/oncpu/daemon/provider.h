@@ -8,12 +8,12 @@
 
 struct provider;
 
-/* A request and what follows it. The list of a JOIN that brought none is all zeroes. */
+/* A request and what follows it. The records that a JOIN did not bring are all zeroes. */
 struct message {
 	struct request request;
 	union {
 		struct oncpu_range ranges[RANGES_PER_REQUEST];
-		struct oncpu_hold_list holds;
+		struct hold_records holds;
 	};
 };
 

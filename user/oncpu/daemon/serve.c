@@ -56,7 +56,7 @@ static void reply_send(int connection, struct reply *reply, const int *shares)
 	sendmsg(connection, &message, MSG_NOSIGNAL);
 }
 
-/* Whether the `size` bytes after the request are what it calls for. Supplies a missing list. */
+/* Whether the `size` bytes after the request are what it calls for. Supplies missing records. */
 static bool message_complete(struct message *message, size_t size)
 {
 	const struct request *request = &message->request;
@@ -64,9 +64,10 @@ static bool message_complete(struct message *message, size_t size)
 	if (request->kind != REQUEST_JOIN)
 		return request->range_count <= RANGES_PER_REQUEST &&
 		       size == request->range_count * sizeof(struct oncpu_range);
-	if (!size)
-		message->holds = (struct oncpu_hold_list){ 0 };
-	return !request->range_count && (!size || size == sizeof(message->holds));
+	if (size && size != sizeof(message->holds.list) && size != sizeof(message->holds))
+		return false;
+	memset((char *)&message->holds + size, 0, sizeof(message->holds) - size);
+	return !request->range_count;
 }
 
 /* Returns false if the client has yet to speak. */

@@ -31,7 +31,7 @@ struct oncpu {
 	struct wanted *wanted;
 	size_t wanted_size; /* without ONCPU_CAP_PAUSE, only its slots are mapped */
 	const struct bells *bells;
-	bool list_sent; /* with the request whose reply is due */
+	size_t holds_sent; /* bytes of `records`, with the request whose reply is due */
 
 	/* What the spinlock remembers between calls. */
 	const struct oncpu_spinlock *give_way; /* a waiter for this lock needs our CPU */
@@ -42,7 +42,7 @@ struct oncpu {
 	struct oncpu_token token;
 	struct oncpu_range *ranges;
 	size_t range_count;
-	struct oncpu_hold_list hold_list;
+	struct hold_records records;
 };
 
 #pragma GCC visibility push(hidden)

@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
-#include "kmod/hold_list.h"
 #include "kmod/ranges.h"
 #include "oncpu/lib/handle.h"
 
@@ -172,36 +171,68 @@ out:
 	return error;
 }
 
-static int hold_list_send(const struct oncpu *oncpu, uint64_t deadline)
+/* How much of the records to send to a server that can read at most `limit` bytes of them. */
+static size_t records_size(const struct hold_records *records, size_t limit)
+{
+	if (records->array.entries && limit >= sizeof(*records))
+		return sizeof(*records);
+	return records->list.count && limit >= sizeof(records->list) ? sizeof(records->list) : 0;
+}
+
+static int records_send(const struct oncpu *oncpu, uint64_t deadline)
 {
 	struct request request = request_for(oncpu, REQUEST_JOIN);
-	const struct oncpu_hold_list *list = &oncpu->hold_list;
+	const struct hold_records *records = &oncpu->records;
+	bool with_array = oncpu->table->capabilities & ONCPU_CAP_ARRAY;
 	int error;
 
 	if (!oncpu->holds)
 		return 0;
-	if (oncpu->provider == ONCPU_PROVIDER_MODULE)
-		return ioctl(oncpu->fd, ONCPU_IOC_HOLD_LIST, list) ? -errno : 0;
-	error = oncpu_request_call(&request, list, sizeof(*list), deadline);
+	if (oncpu->provider == ONCPU_PROVIDER_MODULE) {
+		if (ioctl(oncpu->fd, ONCPU_IOC_HOLD_LIST, &records->list) ||
+		    (with_array && ioctl(oncpu->fd, ONCPU_IOC_HOLD_ARRAY, &records->array)))
+			return -errno;
+		return 0;
+	}
+	error = oncpu_request_call(&request, records,
+				   with_array ? sizeof(*records) : sizeof(records->list), deadline);
 	return error == -EINPROGRESS ? 0 : error;
 }
 
-int oncpu_set_hold_list(struct oncpu *oncpu, const struct oncpu_hold_list *list)
+static int records_replace(struct oncpu *oncpu, struct hold_records records)
 {
 	int saved = errno;
 
-	if (list && !oncpu_hold_list_valid(list))
+	if (!oncpu_hold_records_valid(&records))
 		return -EINVAL;
 	identify(oncpu);
-	oncpu->hold_list = list ? *list : (struct oncpu_hold_list){ 0 };
-	/* A join that is under way has the old list, so it starts again, as after a failure. */
+	oncpu->records = records;
+	/* A join that is under way has the old records, so it starts again, as after a failure. */
 	if ((oncpu->provider == ONCPU_PROVIDER_NONE && oncpu->fd >= 0) ||
-	    hold_list_send(oncpu, deadline_in(ANSWER_MS))) {
+	    records_send(oncpu, deadline_in(ANSWER_MS))) {
 		leave(oncpu, 0);
 		oncpu->identity->next_attempt = 0;
 	}
 	errno = saved;
 	return 0;
+}
+
+int oncpu_set_hold_list(struct oncpu *oncpu, const struct oncpu_hold_list *list)
+{
+	struct hold_records records = { .array = oncpu->records.array };
+
+	if (list)
+		records.list = *list;
+	return records_replace(oncpu, records);
+}
+
+int oncpu_set_hold_array(struct oncpu *oncpu, const struct oncpu_hold_array *array)
+{
+	struct hold_records records = { .list = oncpu->records.list };
+
+	if (array)
+		records.array = *array;
+	return records_replace(oncpu, records);
 }
 
 static void *map_shared(int fd, size_t size, int protection)
@@ -250,7 +281,7 @@ static int module_join(struct oncpu *oncpu)
 	oncpu->holds = holds;
 	oncpu->self = args.id;
 	oncpu->provider = ONCPU_PROVIDER_MODULE;
-	error = oncpu->hold_list.count ? hold_list_send(oncpu, 0) : 0;
+	error = records_size(&oncpu->records, SIZE_MAX) ? records_send(oncpu, 0) : 0;
 	if (error)
 		leave(oncpu, 0);
 	return error;
@@ -294,17 +325,17 @@ static int server_collect(struct oncpu *oncpu, uint64_t deadline)
 	return error;
 }
 
-/* The list goes with the request, so it counts even for a task that never collects the answer. */
-static int server_ask(struct oncpu *oncpu, bool with_list)
+/* The records go with the request, so they count even for a task that never collects the answer. */
+static int server_ask(struct oncpu *oncpu, size_t limit)
 {
 	struct request request = request_for(oncpu, REQUEST_JOIN);
-	int connection = oncpu_request_send(&request, &oncpu->hold_list,
-					    with_list ? sizeof(oncpu->hold_list) : 0);
+	size_t size = records_size(&oncpu->records, limit);
+	int connection = oncpu_request_send(&request, &oncpu->records, size);
 
+	oncpu->holds_sent = size;
 	if (connection < 0)
 		return connection;
 	oncpu->fd = connection;
-	oncpu->list_sent = with_list;
 	oncpu->identity->asked_server = true;
 	oncpu->identity->asked_at = heartbeat_now();
 	return 0;
@@ -312,13 +343,13 @@ static int server_ask(struct oncpu *oncpu, bool with_list)
 
 static int server_join(struct oncpu *oncpu, uint64_t deadline)
 {
-	int error = oncpu->fd < 0 ? server_ask(oncpu, oncpu->hold_list.count) : 0;
+	int error = oncpu->fd < 0 ? server_ask(oncpu, SIZE_MAX) : 0;
 
 	if (!error)
 		error = server_collect(oncpu, deadline);
-	/* A server without ONCPU_CAP_HOLDS is still worth joining. */
-	if (error == -EINVAL && oncpu->list_sent) {
-		error = server_ask(oncpu, false);
+	/* A server that reads no array, or not even a list, is still worth joining. */
+	while (error == -EINVAL && oncpu->holds_sent) {
+		error = server_ask(oncpu, oncpu->holds_sent - 1);
 		if (!error)
 			error = server_collect(oncpu, deadline);
 	}

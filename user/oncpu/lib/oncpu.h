@@ -78,6 +78,9 @@ int oncpu_add_ranges(struct oncpu *oncpu, const struct oncpu_range *ranges, size
  */
 int oncpu_set_hold_list(struct oncpu *oncpu, const struct oncpu_hold_list *list);
 
+/* The same for an array of numbered locks, which a provider with ONCPU_CAP_ARRAY reads as well. */
+int oncpu_set_hold_array(struct oncpu *oncpu, const struct oncpu_hold_array *array);
+
 /* A member's state, in one load from the table. */
 enum oncpu_state oncpu_state(const struct oncpu *oncpu, uint64_t id);
 

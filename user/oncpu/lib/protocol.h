@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "kmod/hold_list.h"
 #include "oncpu/lib/oncpu.h"
 
 #define DEVICE_PATH "/dev/oncpu"
@@ -25,8 +26,11 @@
 
 enum request_kind {
 	REQUEST_STATE,
-	REQUEST_JOIN, /* a struct oncpu_hold_list may follow, which a server without ONCPU_CAP_HOLDS
-			 refuses with EINVAL */
+	/*
+	 * A struct hold_records may follow, or only its list. A server refuses with EINVAL a part
+	 * for which it lacks the capability.
+	 */
+	REQUEST_JOIN,
 	REQUEST_LEAVE,
 	REQUEST_RANGES, /* the ranges follow */
 };
