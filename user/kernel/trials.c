@@ -135,11 +135,21 @@ bool trial_switch_state(void)
 	return has;
 }
 
-bool trial_iterator_filter(void)
+static bool kernel_defines(const char *name, __u32 kind)
 {
 	struct btf *btf = btf__load_vmlinux_btf();
-	bool has = btf && btf__find_by_name_kind(btf, "bpf_iter_task_type", BTF_KIND_ENUM) > 0;
+	bool has = btf && btf__find_by_name_kind(btf, name, kind) > 0;
 
 	btf__free(btf);
 	return has;
+}
+
+bool trial_iterator_filter(void)
+{
+	return kernel_defines("bpf_iter_task_type", BTF_KIND_ENUM);
+}
+
+bool trial_task_lookup(void)
+{
+	return kernel_defines("bpf_task_from_pid", BTF_KIND_FUNC);
 }

@@ -15,9 +15,10 @@ bool trial_remote_reads(void);
 bool trial_map_allocator(void);
 bool trial_uprobe_links(void);
 
-/* These two read the kernel's BTF, which takes milliseconds. */
+/* These read the kernel's BTF, which takes milliseconds. */
 bool trial_switch_state(void);
 bool trial_iterator_filter(void);
+bool trial_task_lookup(void);
 
 /* This one forks. */
 bool trial_safe_return_probes(void);
