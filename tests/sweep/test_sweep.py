@@ -2,6 +2,7 @@
 """pgstall sweep, with a real pgbench."""
 
 import json
+import os
 import signal
 import subprocess
 import time
@@ -10,6 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.harness import BUILD, SERVER_USER, Cluster, run, scratch, spawn, stop, wait_until
+from tests.harness.cluster import WORKLOADS
 from tests.trace.stage import Stage
 from tests.trace.tracer import refusal
 
@@ -23,6 +25,40 @@ def sweep(cluster, *options, script="SELECT 1;"):
             *options, "--", cluster.build.bindir / "pgbench", "-n", "-f", file]
 
 
+HOT_ROW = "BEGIN;\nUPDATE hot SET n = n + 1;\nSELECT pg_sleep(0.005);\nEND;"
+
+
+@pytest.mark.parametrize("script, bottleneck, finding, locks", [
+    pytest.param(HOT_ROW, "heavyweight_locks", "hot_rows", [], id="rows"),
+    pytest.param("SELECT count(*) FROM generate_series(1, 20000);", "cpu", "cpu_shortage", [],
+                 id="cpu"),
+    pytest.param((WORKLOADS / "lock-manager.sql").read_text(), "locks", "fast_path_overflow",
+                 ["LockManager"], id="lwlock", marks=pytest.mark.slow),
+])
+def test_the_reason_is_what_binds_the_load(build, script, bottleneck, finding, locks):
+    folder = scratch("outputs")
+    many = 32 if locks else 4 * os.cpu_count()
+    with Cluster(build) as cluster:
+        cluster.sql("CREATE UNLOGGED TABLE hot AS SELECT 0 n")
+        if locks:
+            cluster.prepare("lock-manager")
+        command = sweep(cluster, "--clients", f"1,{many}", "--runs", 1, "-d", 4 if locks else 1,
+                        "--save", folder / "sweep.json", "-o", folder / "sweep.svg", script=script)
+        text = run([*command, "-Mprepared"], env=cluster.client_environment()).stdout
+    saved = json.loads((folder / "sweep.json").read_text())
+    one, crowd = saved["points"]
+    first = crowd["verdict"]["findings"][0]
+    assert (crowd["verdict"]["bottleneck"], first["id"]) == (bottleneck, finding), text
+    assert one["verdict"]["bottleneck"] not in ("locks", "heavyweight_locks"), text
+    assert [lock["name"] for lock in crowd["locks"] if lock["limits"]] == locks
+    assert 0 < crowd["pgbench_cpus"] < os.cpu_count()
+    for output in text, (folder / "sweep.svg").read_text():
+        assert first["title"] in output
+        assert [lock["name"] for lock in crowd["locks"] if lock["name"] in output] == locks
+    assert run([BUILD / "pgstall", "sweep", "--load", folder / "sweep.json"]).stdout == text
+
+
+@pytest.mark.slow
 def test_a_collapsed_run_is_flagged_with_its_lock(build):
     chart = scratch("chart") / "sweep.svg"
     with Stage(build) as stage:

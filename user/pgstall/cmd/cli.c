@@ -63,10 +63,10 @@ int options_parse(int argc, char **argv, const struct command_syntax *syntax, vo
 		if (syntax->take(option, optarg, settings, error))
 			return -1;
 	}
-	if (syntax->operands != ONE_OR_MORE && argc - optind > syntax->operands)
+	if (syntax->operands >= 0 && argc - optind > syntax->operands)
 		return error_usage(error, "unexpected argument \"%s\"; see pgstall %s --help",
 				   argv[optind + syntax->operands], argv[0]);
-	if (argc - optind < abs(syntax->operands))
+	if (syntax->operands != ANY_NUMBER && argc - optind < abs(syntax->operands))
 		return error_usage(error, "an argument is missing; see pgstall %s --help", argv[0]);
 	return 0;
 }

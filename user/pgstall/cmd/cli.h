@@ -40,6 +40,7 @@ struct target {
 	"  -D, --pgdata DIR        its data directory (default: the only running cluster)\n"
 
 #define ONE_OR_MORE (-1)
+#define ANY_NUMBER (-2)
 
 struct command_syntax {
 	const char *help;

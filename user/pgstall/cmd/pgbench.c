@@ -12,6 +12,7 @@
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -89,6 +90,7 @@ int pgbench_start(struct pgbench *run, char *const *command, const struct passwd
 	for (size_t i = 1; i < count + ADDED_ARGUMENTS; i++)
 		arguments[i] = i <= ADDED_ARGUMENTS ? added[i - 1] : command[i - ADDED_ARGUMENTS];
 
+	run->start_ns = clock_ns(CLOCK_MONOTONIC);
 	run->output_fd = memfd_create("pgbench", MFD_CLOEXEC);
 	run->pid = run->output_fd < 0 ? -1 : fork();
 	if (run->pid == 0)
@@ -112,20 +114,27 @@ static double number_after(const char *output, const char *label)
 	return found ? strtod(found + strlen(label), NULL) : 0;
 }
 
-int pgbench_finish(struct pgbench *run, double *tps, double *transactions, struct error *error)
+int pgbench_finish(struct pgbench *run, struct throughput *throughput, struct error *error)
 {
 	char *output = xcalloc(OUTPUT_KEPT + 1, 1), *complaint;
 	int status = 0, result = 0;
+	struct rusage usage = { 0 };
+	struct timeval cpu;
 	off_t size;
 
-	waitpid(run->pid, &status, 0);
+	wait4(run->pid, &status, 0, &usage);
+	timeradd(&usage.ru_utime, &usage.ru_stime, &cpu);
+	throughput->pgbench_cpus =
+		((double)cpu.tv_sec * NS_PER_S + (double)cpu.tv_usec * NS_PER_US) /
+		(double)(clock_ns(CLOCK_MONOTONIC) - run->start_ns);
 	run->pid = -1;
 	size = lseek(run->output_fd, 0, SEEK_END);
 	if (pread(run->output_fd, output, OUTPUT_KEPT, MAX(size - OUTPUT_KEPT, 0)) < 0)
 		output[0] = '\0';
-	*tps = number_after(output, "\ntps = ");
-	*transactions = number_after(output, "\nnumber of transactions actually processed: ");
-	if (status || !(*tps > 0 && *transactions > 0)) {
+	throughput->tps = number_after(output, "\ntps = ");
+	throughput->transactions =
+		number_after(output, "\nnumber of transactions actually processed: ");
+	if (status || !(throughput->tps > 0 && throughput->transactions > 0)) {
 		complaint = strstr(output, "error:") ? strstr(output, "error:") : output;
 		result = error_set(error,
 				   "pgbench failed (%.*s); mend its command line, or the server",

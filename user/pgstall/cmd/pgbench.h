@@ -7,11 +7,13 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "pgstall/report/sweep/sweep.h"
 
 struct pgbench {
 	pid_t pid;
 	int pidfd;     /* readable once it has exited */
 	int output_fd; /* all that it has printed */
+	uint64_t start_ns;
 };
 
 /* Refuses a command that sets what the sweep must. */
@@ -22,7 +24,7 @@ int pgbench_start(struct pgbench *run, char *const *command, const struct passwd
 		  long seconds, struct error *error);
 
 /* Waits for it and frees it. Fails with its last words unless it ran to its end. */
-int pgbench_finish(struct pgbench *run, double *tps, double *transactions, struct error *error);
+int pgbench_finish(struct pgbench *run, struct throughput *throughput, struct error *error);
 
 void pgbench_kill(struct pgbench *run);
 

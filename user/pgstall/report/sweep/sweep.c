@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Medians, top locks and collapses. */
+/* Medians, top locks, collapses and the knee. */
 #include "pgstall/report/sweep/sweep.h"
 
 #include <math.h>
@@ -7,6 +7,8 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
+#include "pgstall/report/verdict/cpu.h"
+#include "pgstall/report/write_verdict.h"
 
 /*
  * A run has collapsed below these shares of the throughput of its peers, or of the best point with
@@ -17,6 +19,12 @@
 
 /* A lock is named only if it accounts for this much of the time that each transaction gained. */
 #define LEAST_EXPLAINED 0.1
+
+/* Where light locks limit the server, those are named that have this share of the longest wait. */
+#define LEAST_BESIDE_LONGEST 0.25
+
+/* No point beyond the knee has this many times its throughput. */
+#define KNEE_GAIN 1.25
 
 static int lock_index(struct sweep *sweep, const struct lock_key *key)
 {
@@ -34,13 +42,21 @@ static int lock_index(struct sweep *sweep, const struct lock_key *key)
 }
 
 void sweep_add_run(struct sweep *sweep, struct point *point, const struct snapshot *snapshot,
-		   double tps, double transactions)
+		   const struct throughput *throughput)
 {
 	struct run *run = ARRAY_APPEND(point->runs, point->run_count);
+	double transactions = throughput->transactions;
 	const struct lock_row *row;
+	struct verdict verdict;
 
+	verdict_reach(snapshot, &verdict);
+	run->blames_light_locks = verdict.bottleneck == BOTTLENECK_LOCKS;
+	run->verdict = json_of_verdict(snapshot);
 	memcpy(sweep->version, snapshot->conditions.version, sizeof(sweep->version));
-	run->tps = tps;
+	sweep->cpus = cpus_allowed(snapshot);
+	run->tps = throughput->tps;
+	run->transactions = transactions;
+	run->pgbench_cpus = throughput->pgbench_cpus;
 	run->cpu_ns = (double)snapshot->activity.cpu_ns / transactions;
 	for (int i = 0; i < LOST_COUNT; i++)
 		run->lost += snapshot->lost[i];
@@ -56,18 +72,12 @@ void sweep_add_run(struct sweep *sweep, struct point *point, const struct snapsh
 
 void sweep_free(struct sweep *sweep)
 {
-	for (size_t i = 0; i < sweep->point_count; i++)
-		free(sweep->points[i].runs);
-}
-
-struct label sweep_lock_label(const struct sweep *sweep, size_t lock)
-{
-	const struct lock_key *key = &sweep->locks[lock];
-	struct label label;
-
-	snprintf(label.text, sizeof(label.text), "%s%s", lock_kinds[key->kind].prefix ?: "",
-		 key->name);
-	return label;
+	for (struct point *point = sweep->points; point < sweep->points + sweep->point_count;
+	     point++) {
+		for (size_t run = 0; run < point->run_count; run++)
+			json_decref(point->runs[run].verdict);
+		free(point->runs);
+	}
 }
 
 static int ascending(const void *first, const void *second)
@@ -111,6 +121,29 @@ double point_wait_ns(const struct point *point, size_t lock)
 	return runs_median(point, wait_offset(lock), NULL);
 }
 
+const struct run *point_typical_run(const struct point *point)
+{
+	const struct run *typical = NULL;
+	double median = point_tps(point);
+
+	for (size_t i = 0; i < point->run_count; i++)
+		if (point->runs[i].tps >= median && (!typical || point->runs[i].tps < typical->tps))
+			typical = &point->runs[i];
+	return typical;
+}
+
+bool point_is_limited_by(const struct point *point, size_t lock)
+{
+	const struct run *run = point_typical_run(point);
+	double longest = 0;
+
+	if (!run || !run->blames_light_locks)
+		return false;
+	for (size_t i = 0; i < SWEEP_LOCKS; i++)
+		longest = fmax(longest, run->wait_ns[i]);
+	return longest > 0 && run->wait_ns[lock] >= LEAST_BESIDE_LONGEST * longest;
+}
+
 size_t sweep_top_locks(const struct sweep *sweep, size_t locks[SWEEP_TOP_LOCKS])
 {
 	double shares[SWEEP_LOCKS] = { 0 };
@@ -144,6 +177,9 @@ static void collapse_explain(const struct sweep *sweep, const struct point *poin
 		      (1 / run->tps - 1 / collapse->expected_tps);
 
 	collapse->lock = -1;
+	/* Waits for light locks also swell when something else is the cause, such as full CPUs. */
+	if (!run->blames_light_locks)
+		return;
 	for (size_t lock = 0; lock < sweep->lock_count; lock++) {
 		double usual = runs_median(collapse->reference, wait_offset(lock), run);
 
@@ -175,4 +211,30 @@ bool run_collapsed(const struct sweep *sweep, const struct point *point, const s
 	}
 	collapse_explain(sweep, point, run, collapse);
 	return true;
+}
+
+/* Counts that lie close together cannot differ by much, so they must gain less than a root. */
+static bool gains_over(const struct point *more, const struct point *fewer)
+{
+	double gain = fmin(KNEE_GAIN, sqrt((double)more->clients / fewer->clients));
+
+	return point_tps(more) >= gain * point_tps(fewer);
+}
+
+const struct point *sweep_knee(const struct sweep *sweep)
+{
+	const struct point *end = sweep->points + sweep->point_count;
+
+	/* An interrupted sweep has not reached its last counts. */
+	while (end > sweep->points && !end[-1].run_count)
+		end--;
+	for (const struct point *point = sweep->points; point + 1 < end; point++) {
+		const struct point *more = point + 1;
+
+		while (more < end && !gains_over(more, point))
+			more++;
+		if (more == end)
+			return point;
+	}
+	return NULL;
 }

@@ -3,19 +3,30 @@
 #ifndef REPORT_SWEEP_SWEEP_H
 #define REPORT_SWEEP_SWEEP_H
 
-#include <stdio.h>
+#include <jansson.h>
 
-#include "pgstall/report/describe.h"
+#include "pgstall/model/snapshot.h"
 
 #define SWEEP_POINTS 32
 #define SWEEP_RUNS 99
 #define SWEEP_LOCKS 128 /* names; later ones are ignored, since each run adds its largest first */
 #define SWEEP_TOP_LOCKS 5
 
+#define SWEEP_SCHEMA 1
+
+/* What is known of a run from outside the server. */
+struct throughput {
+	double tps, transactions;
+	double pgbench_cpus; /* that pgbench itself kept busy */
+};
+
 struct run {
-	double tps, cpu_ns;	     /* the backends' CPU time, for each transaction */
+	double tps, transactions, pgbench_cpus;
+	double cpu_ns;		     /* the backends' CPU time, for each transaction */
 	double wait_ns[SWEEP_LOCKS]; /* likewise */
 	uint64_t lost;
+	json_t *verdict; /* as in a report */
+	bool blames_light_locks;
 };
 
 struct point {
@@ -30,6 +41,8 @@ struct sweep {
 	struct lock_key locks[SWEEP_LOCKS];
 	size_t lock_count;
 	char version[32];
+	double cpus;	       /* that the server may use; 0: not known */
+	char *const *workload; /* pgbench's command line, or NULL */
 };
 
 /* A run with far less throughput than it had reason to expect. */
@@ -41,25 +54,30 @@ struct collapse {
 };
 
 void sweep_add_run(struct sweep *sweep, struct point *point, const struct snapshot *snapshot,
-		   double tps, double transactions);
+		   const struct throughput *throughput);
 void sweep_free(struct sweep *sweep);
-
-/* A lock's name, with its kind in front where the name alone could be taken for an LWLock's. */
-struct label sweep_lock_label(const struct sweep *sweep, size_t lock);
 
 /* Medians over a point's runs; NAN without any. */
 double point_tps(const struct point *point);
 double point_cpu_ns(const struct point *point);
 double point_wait_ns(const struct point *point, size_t lock);
 
+/* The run with the median throughput, or the faster of two; NULL without any. */
+const struct run *point_typical_run(const struct point *point);
+
 /* The locks with the largest share of any point's time. Returns how many there are. */
 size_t sweep_top_locks(const struct sweep *sweep, size_t locks[SWEEP_TOP_LOCKS]);
+
+/* Whether the verdict at this point blames light locks, and this lock has a real part in that. */
+bool point_is_limited_by(const struct point *point, size_t lock);
 
 bool run_collapsed(const struct sweep *sweep, const struct point *point, const struct run *run,
 		   struct collapse *collapse);
 
-void sweep_write_text(FILE *out, const struct sweep *sweep);
-void sweep_write_json(FILE *out, const struct sweep *sweep);
-void sweep_write_svg(FILE *out, const struct sweep *sweep);
+/* The first point beyond which more clients gain little; NULL if throughput grows to the end. */
+const struct point *sweep_knee(const struct sweep *sweep);
+
+/* A new reference. Every output is made from this, so a saved sweep reads as a fresh one does. */
+json_t *json_of_sweep(const struct sweep *sweep);
 
 #endif
