@@ -19,14 +19,11 @@
 
 #define NUMBER(value) ((json_int_t)(value))
 
+static const char *const register_names[REG_COUNT] = { REG_NAMES };
+
 static json_t *register_json(uint8_t number)
 {
-	static const char *const names[REG_COUNT] = {
-		"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp",
-		"r8",  "r9",  "r10", "r11", "r12", "r13", "r14", "r15",
-	};
-
-	return number == REG_NONE ? json_null() : json_string(names[number]);
+	return number == REG_NONE ? json_null() : json_string(register_names[number]);
 }
 
 static json_t *rule_json(const struct address_rule *rule)
@@ -180,6 +177,16 @@ static json_t *sections_json(const struct image *image, struct error *error)
 	return result;
 }
 
+static json_t *saved_json(const int16_t *saved)
+{
+	json_t *places = json_object();
+
+	for (int reg = 0; reg < REG_COUNT; reg++)
+		if (REGS_IN_FRAMES >> reg & 1)
+			json_object_set_new(places, register_names[reg], json_integer(*saved++));
+	return places;
+}
+
 /* `roots` are addresses in text, ended by NULL; none means every function. */
 static json_t *frames_json(const struct image *image, char **roots, struct error *error)
 {
@@ -196,15 +203,12 @@ static json_t *frames_json(const struct image *image, char **roots, struct error
 			   imports = json_array(), "truncated", table.truncated);
 	for (size_t i = 0; i < table.range_count; i++) {
 		const struct frame_range *range = &table.ranges[i];
-		const int16_t *saved = range->saved;
 
-		json_array_append_new(ranges,
-				      json_pack("{sI sI so si s{si si si si si si}}", "start",
-						NUMBER(range->start), "end", NUMBER(range->end),
-						"register", register_json(range->cfa_register),
-						"offset", range->cfa_offset, "saved", "rbx",
-						saved[0], "rbp", saved[1], "r12", saved[2], "r13",
-						saved[3], "r14", saved[4], "r15", saved[5]));
+		json_array_append_new(
+			ranges, json_pack("{sI sI so si so}", "start", NUMBER(range->start), "end",
+					  NUMBER(range->end), "register",
+					  register_json(range->cfa_register), "offset",
+					  range->cfa_offset, "saved", saved_json(range->saved)));
 	}
 	for (size_t i = 0; i < table.import_count; i++)
 		json_array_append_new(

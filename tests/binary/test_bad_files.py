@@ -31,12 +31,12 @@ def patched(data, offset, layout, value):
     (lambda data: data[:40], "is not an ELF file"),
     (lambda data: data[:len(data) // 2], "is truncated or damaged"),
     (lambda data: data[:-100], "is truncated or damaged"),
-    (lambda data: patched(data, 4, "B", 1), "is not built for x86-64"),
-    (lambda data: patched(data, 18, "<H", 183), "is not built for x86-64"),
+    (lambda data: patched(data, 4, "B", 1), "is not built for"),
+    (lambda data: patched(data, 18, "<H", 243), "is not built for"),
     (lambda data: patched(data, 16, "<H", 1), "is neither an executable nor a shared library"),
     (lambda data: patched(data, 32, "<Q", 2**63), "is truncated or damaged"),
     (lambda data: patched(data, 60, "<H", 0), "has no usable section headers"),
-], ids=["empty", "script", "header-cut", "half", "tail-cut", "32-bit", "arm64", "object",
+], ids=["empty", "script", "header-cut", "half", "tail-cut", "32-bit", "risc-v", "object",
         "segments-beyond-end", "no-sections"])
 def test_refused(program, tmp_path, damage, message):
     file = tmp_path / "postgres"

@@ -6,13 +6,10 @@
 
 #include "base/array.h"
 #include "base/util.h"
+#include "binary/jump_table.h"
 
 #define MAX_INSNS 32768
 #define MAX_EDGES (4 * MAX_INSNS)
-#define MAX_TABLE_ENTRIES 1024
-
-/* How far before its use a compiler loads a table's address or a call's argument, at most. */
-#define NEARBY_INSNS 12
 
 /* ERROR is 20 in PostgreSQL 13; later ones report constant errors through errstart_cold. */
 #define LEVEL_ERROR 20
@@ -37,7 +34,7 @@ int code_find(const struct code *code, uint64_t address)
 	return NO_NODE;
 }
 
-static int find_start(const struct code *code, uint64_t address)
+int code_find_start(const struct code *code, uint64_t address)
 {
 	int node = code_find(code, address);
 
@@ -125,7 +122,7 @@ static bool load_parts(struct code *code, struct symbol first)
 	return true;
 }
 
-static int falls_to(const struct code *code, int node)
+int code_falls_to(const struct code *code, int node)
 {
 	const struct insn *insn = &code->insns[node];
 
@@ -134,33 +131,6 @@ static int falls_to(const struct code *code, int node)
 	    insn[1].address != insn_end(insn))
 		return NO_NODE;
 	return node + 1;
-}
-
-/* The nth target of what may be a jump table, of offsets from itself or of addresses. */
-static int table_target(const struct code *code, const struct operand *table, int n)
-{
-	const struct image *image = code->program->image;
-	uint64_t start = table->number, address;
-	int32_t offset;
-
-	program_spend(code->program, 8);
-	if (!table->in_image)
-		return image_read(image, start + n * sizeof(address), &address, sizeof(address))
-			       ? find_start(code, address)
-			       : NO_NODE;
-	return image_read(image, start + n * sizeof(offset), &offset, sizeof(offset))
-		       ? find_start(code, start + offset)
-		       : NO_NODE;
-}
-
-static bool names_table(const struct code *code, const struct insn *insn)
-{
-	const struct operand *table = &insn->from;
-
-	return table->kind == OPERAND_MEMORY &&
-	       (table->in_image ? insn->op == OP_ADDRESS : table->base == REG_NONE) &&
-	       image_is_constant(code->program->image, table->number) &&
-	       table_target(code, table, 0) != NO_NODE;
 }
 
 static bool add_edge(struct code *code, int from, int to, bool taken)
@@ -174,39 +144,12 @@ static bool add_edge(struct code *code, int from, int to, bool taken)
 	return true;
 }
 
-/* Reading past a table's end can only add edges, which costs precision and not truth. */
-static bool add_table_edges(struct code *code, int node, const struct operand *table)
+bool code_add_case(struct code *code, int jump, int to)
 {
-	for (int n = 0, to; n < MAX_TABLE_ENTRIES && (to = table_target(code, table, n)) != NO_NODE;
-	     n++) {
-		bool known = false;
-
-		for (int i = 0; i < code->nodes[node].edge_count; i++)
-			known |= edges_begin(code, node)[i].to == to;
-		if (!known && !add_edge(code, node, to, true))
-			return false;
-	}
-	return true;
-}
-
-/* A jump through the table named just before it, else through any that the function names. */
-static bool add_indirect_edges(struct code *code, int node)
-{
-	if (code->insns[node].from.in_image)
-		return true;
-	for (int i = node; i >= 0 && i > node - NEARBY_INSNS; i--) {
-		if (names_table(code, &code->insns[i]))
-			return add_table_edges(code, node, &code->insns[i].from);
-		if (i && falls_to(code, i - 1) == NO_NODE)
-			break;
-	}
-	code->nodes[node].leaves = !program_has_frame(code->program, code->insns[node].address);
-	for (int i = 0; i < code->count; i++) {
-		if (names_table(code, &code->insns[i]) &&
-		    !add_table_edges(code, node, &code->insns[i].from))
-			return false;
-	}
-	return program_spend(code->program, code->count);
+	for (int i = 0; i < code->nodes[jump].edge_count; i++)
+		if (edges_begin(code, jump)[i].to == to)
+			return true;
+	return add_edge(code, jump, to, true);
 }
 
 static bool add_edges(struct code *code)
@@ -215,17 +158,17 @@ static bool add_edges(struct code *code)
 	memset(code->nodes, 0, code->count * sizeof(*code->nodes));
 	for (int i = 0; i < code->count; i++) {
 		const struct insn *insn = &code->insns[i];
-		int next = falls_to(code, i), target = NO_NODE;
+		int next = code_falls_to(code, i), target = NO_NODE;
 
 		code->nodes[i].first_edge = (int)code->edge_count;
 		if (next != NO_NODE && !add_edge(code, i, next, false))
 			return false;
 		if (is_jump(insn) && insn->target) {
-			target = find_start(code, insn->target);
+			target = code_find_start(code, insn->target);
 			if (target != code_find(code, insn->target) ||
 			    (target != NO_NODE && !add_edge(code, i, target, true)))
 				return false;
-		} else if (is_jump(insn) && !add_indirect_edges(code, i)) {
+		} else if (is_jump(insn) && !jump_table_follow(code, i)) {
 			return false;
 		}
 		if (insn->op == OP_RETURN || (insn->op == OP_BRANCH && target == NO_NODE) ||
@@ -242,7 +185,7 @@ static bool starts_error(const struct code *code, int node)
 	for (int i = node - 1; i >= 0 && i > node - NEARBY_INSNS; i--) {
 		const struct insn *insn = &code->insns[i];
 
-		if (code->nodes[i + 1].entries != 1 || falls_to(code, i) == NO_NODE)
+		if (code->nodes[i + 1].entries != 1 || code_falls_to(code, i) == NO_NODE)
 			break;
 		if (insn->clobbers & REG_BIT(REG_ARG0))
 			return insn->op == OP_MOVE && insn->from.kind == OPERAND_NUMBER &&
@@ -298,7 +241,7 @@ static void mark_padding(struct code *code)
 		code->nodes[code->edges[i].to].entries -= !code->edges[i].taken;
 	for (int i = 1; i < code->count; i++) {
 		if (code->insns[i].op == OP_NOP && !code->nodes[i].entries &&
-		    falls_to(code, i - 1) == NO_NODE)
+		    code_falls_to(code, i - 1) == NO_NODE)
 			code->insns[i].op = OP_TRAP;
 	}
 }

@@ -8,6 +8,9 @@
 #define CODE_MAX_PARTS 4
 #define NO_NODE (-1)
 
+/* How far before its use a compiler loads a table's address or a call's argument, at most. */
+#define NEARBY_INSNS 12
+
 struct edge {
 	int from, to;
 	bool taken; /* by a jump, not by falling through */
@@ -39,6 +42,15 @@ void code_free(struct code *code);
 
 /* The instruction that covers an address, or NO_NODE. */
 int code_find(const struct code *code, uint64_t address);
+
+/* The one that starts there, or NO_NODE. */
+int code_find_start(const struct code *code, uint64_t address);
+
+/* The instruction that follows without a jump, or NO_NODE. It needs no edges. */
+int code_falls_to(const struct code *code, int node);
+
+/* While the edges of an indirect jump are being added: one more, unless it is there already. */
+bool code_add_case(struct code *code, int jump, int to);
 
 /* The only instruction that can follow, or NO_NODE. */
 int code_next(const struct code *code, int node);

@@ -55,6 +55,7 @@ static const char *const operands[] = {
 	[DW_CFA_val_offset] = "rn",
 	[DW_CFA_val_offset_sf] = "rn",
 	[DW_CFA_val_expression] = "rb",
+	[DW_CFA_AARCH64_negate_ra_state] = "",
 	[DW_CFA_GNU_args_size] = "n",
 };
 

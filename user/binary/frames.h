@@ -10,13 +10,13 @@
 
 /*
  * While the next instruction lies in [start, end), the caller's stack pointer after the return is
- * CFA = reg[cfa_register] + cfa_offset, and the return address is at CFA + RETURN_ADDRESS_OFFSET.
+ * CFA = reg[cfa_register] + cfa_offset. frame_apply() tells the rest.
  */
 struct frame_range {
 	uint64_t start, end;
 	int32_t cfa_offset;
 	uint8_t cfa_register; /* DWARF: the stack pointer or the frame pointer */
-	/* Callee-saved registers, in DWARF order: an offset from the CFA, or 0 if not saved. */
+	/* For each of REGS_IN_FRAMES: an offset from the CFA, or 0 if not saved. */
 	int16_t saved[FRAME_SAVED_COUNT];
 };
 

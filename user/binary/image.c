@@ -390,7 +390,7 @@ static const char *header_problem(struct image *image)
 		return "is not an ELF file";
 	if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
 	    header.e_machine != ISA_ELF_MACHINE)
-		return "is not built for " ISA_NAME ", the only instruction set that is supported";
+		return "is not built for " ISA_NAME ", as this program is";
 	if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
 		return "is neither an executable nor a shared library";
 	if (!section_count_is_sane(&header))

@@ -15,9 +15,9 @@ enum op {
 	OP_MOVE, /* zero-extends */
 	OP_MOVE_SIGNED,
 	OP_ADDRESS,
-	OP_ADD,
+	OP_ADD, /* this, the next and OP_OR combine `left`, or else `to`, with `from` */
 	OP_SUBTRACT,
-	OP_MULTIPLY, /* to = from * factor */
+	OP_MULTIPLY, /* to = left + from * factor * times, as far as it has those */
 	OP_OR,
 	OP_COMPARE,
 	OP_PUSH,
@@ -26,7 +26,7 @@ enum op {
 	OP_EXCHANGE, /* of the spinlock at `to` with the register `from`: an attempt to take it */
 	OP_CALL,
 	OP_JUMP,
-	OP_BRANCH,
+	OP_BRANCH, /* on the flags, or on how `left` compares with 0 if it has that */
 	OP_RETURN,
 	OP_TRAP,
 };
@@ -60,7 +60,9 @@ enum operand_kind {
 struct operand {
 	int64_t number;
 	uint8_t kind, size, base, index, scale;
-	bool in_image; /* `number` is a link-time address */
+	uint8_t index_size; /* 0 for a whole register */
+	bool is_signed;	    /* the register, or the index, is sign-extended from its size */
+	bool in_image;	    /* `number` is a link-time address */
 };
 
 /* The functions that the analyses know by name. */
@@ -80,8 +82,10 @@ enum routine {
 struct insn {
 	uint64_t address;
 	uint64_t target; /* of a direct call, jump or branch */
-	struct operand to, from;
+	struct operand to, from, left, times;
+	struct operand pair; /* a second register that a move loads or stores, next in memory */
 	int32_t factor;
+	int32_t writeback;     /* is added to the base register of the memory operand afterwards */
 	register_set clobbers; /* the registers that it may write */
 	uint8_t size, op, condition, routine;
 	bool keeps_flags;
@@ -89,6 +93,18 @@ struct insn {
 	bool can_probe;	   /* the kernel accepts a uprobe here */
 	bool emulated;	   /* and needs no single step for it */
 };
+
+/* What a move does with its `pair`. */
+static inline struct insn insn_second_move(const struct insn *insn)
+{
+	struct insn second = *insn;
+	bool loads = insn->from.kind == OPERAND_MEMORY;
+	struct operand *memory = loads ? &second.from : &second.to;
+
+	*(loads ? &second.to : &second.from) = insn->pair;
+	memory->number += memory->size;
+	return second;
+}
 
 struct decoder;
 

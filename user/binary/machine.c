@@ -37,6 +37,12 @@ static struct value or_name(struct machine *machine, struct value value, int pla
 	return value_known(value) ? value : machine_name(machine, machine->serial, place);
 }
 
+static struct value register_read(struct machine *machine, const struct state *state, int reg,
+				  unsigned int size, bool is_signed)
+{
+	return (is_signed ? value_signed : value_low)(&machine->terms, state->places[reg], size);
+}
+
 struct value machine_address(struct machine *machine, const struct state *state,
 			     const struct operand *operand)
 {
@@ -47,7 +53,10 @@ struct value machine_address(struct machine *machine, const struct state *state,
 	if (operand->base != REG_NONE)
 		address = state->places[operand->base];
 	if (operand->index != REG_NONE)
-		address = value_add(&machine->terms, address, state->places[operand->index],
+		address = value_add(&machine->terms, address,
+				    register_read(machine, state, operand->index,
+						  operand->index_size ?: WORD_BYTES,
+						  operand->is_signed),
 				    operand->scale);
 	return value_offset(address, operand->number);
 }
@@ -143,7 +152,8 @@ struct value machine_read(struct machine *machine, struct state *state,
 {
 	switch (operand->kind) {
 	case OPERAND_REGISTER:
-		return value_low(&machine->terms, state->places[operand->base], operand->size);
+		return register_read(machine, state, operand->base, operand->size,
+				     operand->is_signed);
 	case OPERAND_NUMBER:
 		return value_number(operand->number);
 	case OPERAND_MEMORY:
@@ -176,6 +186,16 @@ static void write_register(struct machine *machine, struct state *state, const s
 	state->places[to->base] = or_name(machine, value, to->base);
 }
 
+/* A frame pointer points at where the caller's is saved, and gives no object's address away. */
+static bool sets_frame(struct machine *machine, const struct state *state, int reg,
+		       struct value value)
+{
+	int place = reg == REG_FRAME ? slot_place(machine, value.offset, WORD_BYTES, false) : -1;
+
+	return place >= 0 &&
+	       value_equal(state->places[place], value_entry(&machine->terms, REG_FRAME));
+}
+
 static void write_result(struct machine *machine, struct state *state, const struct insn *insn,
 			 struct value value)
 {
@@ -185,12 +205,11 @@ static void write_result(struct machine *machine, struct state *state, const str
 		store(machine, state, machine_address(machine, state, to), to->size,
 		      value_low(&machine->terms, value, to->size));
 	} else if (to->kind == OPERAND_REGISTER) {
-		bool sets_frame = to->base == REG_FRAME && value.offset == -WORD_BYTES;
-
-		if (value.term == machine->stack.term && to->base != REG_STACK && !sets_frame)
+		if (value.term == machine->stack.term && to->base != REG_STACK &&
+		    !sets_frame(machine, state, to->base, value))
 			machine->escaped = MIN(machine->escaped, value.offset);
 		write_register(machine, state, to, value);
-	} else {
+	} else if (insn->pair.kind == OPERAND_NONE) {
 		clobber(machine, state, insn->clobbers);
 	}
 }
@@ -235,6 +254,23 @@ static struct value pop(struct machine *machine, struct state *state)
 	return load(machine, state, top, WORD_BYTES);
 }
 
+/* A product is known only if one of its factors is a number. */
+static struct value multiply(struct machine *machine, struct state *state, const struct insn *insn,
+			     struct value from)
+{
+	struct value left = value_number(0), times = value_number(1);
+
+	if (insn->left.kind != OPERAND_NONE)
+		left = machine_read(machine, state, &insn->left);
+	if (insn->times.kind != OPERAND_NONE)
+		times = machine_read(machine, state, &insn->times);
+	if (times.term == TERM_ZERO)
+		return value_add(&machine->terms, left, from, (int64_t)times.offset * insn->factor);
+	if (from.term == TERM_ZERO)
+		return value_add(&machine->terms, left, times, (int64_t)from.offset * insn->factor);
+	return VALUE_UNKNOWN;
+}
+
 static struct value compute(struct machine *machine, struct state *state, const struct insn *insn)
 {
 	struct terms *terms = &machine->terms;
@@ -248,21 +284,17 @@ static struct value compute(struct machine *machine, struct state *state, const 
 	if (insn->op == OP_MOVE_SIGNED)
 		return value_signed(terms, from, insn->from.size);
 	if (insn->op == OP_MULTIPLY)
-		return value_add(terms, value_number(0), from, insn->factor);
-	to = machine_read(machine, state, &insn->to);
+		return multiply(machine, state, insn, from);
+	to = machine_read(machine, state, insn_left(insn));
 	if (insn->op == OP_OR)
 		return value_make(terms, (struct term){ .a = to, .b = from, .kind = KIND_OR });
 	return value_add(terms, to, from, insn->op == OP_ADD ? 1 : -1);
 }
 
-void machine_step(struct machine *machine, struct state *state, const struct insn *insn,
-		  int32_t serial)
+static void execute(struct machine *machine, struct state *state, const struct insn *insn)
 {
 	struct value *places = state->places, value;
 
-	machine->serial = serial;
-	if (!insn->keeps_flags)
-		places[PLACE_FLAGS] = VALUE_UNKNOWN;
 	switch (insn->op) {
 	case OP_MOVE:
 	case OP_MOVE_SIGNED:
@@ -271,7 +303,13 @@ void machine_step(struct machine *machine, struct state *state, const struct ins
 	case OP_SUBTRACT:
 	case OP_MULTIPLY:
 	case OP_OR:
-		write_result(machine, state, insn, compute(machine, state, insn));
+		value = compute(machine, state, insn);
+		if (insn->pair.kind != OPERAND_NONE) {
+			struct insn second = insn_second_move(insn);
+
+			write_result(machine, state, &second, compute(machine, state, &second));
+		}
+		write_result(machine, state, insn, value);
 		break;
 	case OP_COMPARE:
 		value = compute(machine, state, insn);
@@ -306,6 +344,27 @@ void machine_step(struct machine *machine, struct state *state, const struct ins
 		clobber(machine, state, insn->clobbers);
 		break;
 	}
+}
+
+void machine_step(struct machine *machine, struct state *state, const struct insn *insn,
+		  int32_t serial)
+{
+	int base = insn->to.kind == OPERAND_MEMORY ? insn->to.base : insn->from.base;
+	struct value before = insn->writeback ? state->places[base] : VALUE_UNKNOWN;
+
+	machine->serial = serial;
+	if (!insn->keeps_flags)
+		state->places[PLACE_FLAGS] = VALUE_UNKNOWN;
+	execute(machine, state, insn);
+	if (insn->writeback)
+		state->places[base] = or_name(machine, value_offset(before, insn->writeback), base);
+}
+
+struct value machine_tested(struct machine *machine, struct state *state, const struct insn *insn)
+{
+	return insn->op == OP_BRANCH && insn->left.kind != OPERAND_NONE
+		       ? machine_read(machine, state, &insn->left)
+		       : state->places[PLACE_FLAGS];
 }
 
 const struct operand *insn_memory_read(const struct insn *insn)

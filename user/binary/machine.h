@@ -68,6 +68,15 @@ struct value machine_read(struct machine *machine, struct state *state,
 void machine_step(struct machine *machine, struct state *state, const struct insn *insn,
 		  int32_t serial);
 
+/* For a branch: a value that is 0 if and only if IF_EQUAL holds. */
+struct value machine_tested(struct machine *machine, struct state *state, const struct insn *insn);
+
+/* The first operand of a sum or a comparison. */
+static inline const struct operand *insn_left(const struct insn *insn)
+{
+	return insn->left.kind != OPERAND_NONE ? &insn->left : &insn->to;
+}
+
 /* The memory operand that an instruction reads or changes in place, or NULL. */
 const struct operand *insn_memory_read(const struct insn *insn);
 

@@ -90,7 +90,7 @@ static bool before(struct flow *flow, int node, struct state *state)
 	return true;
 }
 
-/* Whether an edge is taken only when the flags' value is zero; or only when it is not. */
+/* Whether an edge is taken only when the tested value is zero; or only when it is not. */
 static bool edge_means(const struct code *code, const struct edge *edge, bool zero)
 {
 	const struct insn *insn = &code->insns[edge->from];
@@ -102,10 +102,10 @@ static bool edge_means(const struct code *code, const struct edge *edge, bool ze
 static bool along(struct flow *flow, const struct edge *edge, struct state *state)
 {
 	const struct search *search = (const struct search *)flow;
+	struct value tested = machine_tested(flow->machine, state, &flow->code->insns[edge->from]);
 	struct value *places = state->places;
 
-	if (phase_of(state) == PHASE_TRIED &&
-	    value_equal(places[PLACE_FLAGS], places[PLACE_OUTCOME])) {
+	if (phase_of(state) == PHASE_TRIED && value_equal(tested, places[PLACE_OUTCOME])) {
 		if (edge_means(flow->code, edge, true)) {
 			places[PLACE_PHASE] = value_number(PHASE_HELD);
 		} else if (edge_means(flow->code, edge, false)) {
@@ -113,8 +113,7 @@ static bool along(struct flow *flow, const struct edge *edge, struct state *stat
 			return !search->acquires;
 		}
 	}
-	return !value_equal(places[PLACE_FLAGS], places[PLACE_GUARD]) ||
-	       !edge_means(flow->code, edge, true);
+	return !value_equal(tested, places[PLACE_GUARD]) || !edge_means(flow->code, edge, true);
 }
 
 static const struct edge *only_entry(const struct code *code, int node)
@@ -140,7 +139,7 @@ static struct value guard_of(struct function *function, int node)
 	for (int i = 0; i < MAX_GUARD_DISTANCE && (edge = only_entry(code, node)); i++) {
 		node = edge->from;
 		if (edge_means(code, edge, false) && flow_state(&function->flow, node, &state))
-			return state.places[PLACE_FLAGS];
+			return machine_tested(&function->machine, &state, &code->insns[node]);
 		if (code->insns[node].op == OP_BRANCH || code->insns[node].op == OP_CALL)
 			break;
 	}

@@ -54,7 +54,10 @@ struct spin_plan {
 	struct probe_point entry;
 	struct location entry_return_address;
 
-	/* In s_lock, once before each exchange and never on it; not hit by turns that only read. */
+	/*
+	 * In s_lock, once before each exchange and never on it; not hit by turns that only read. On
+	 * arm64 before PostgreSQL 18, every turn exchanges.
+	 */
 	struct {
 		struct probe_point point;
 		struct location lock, status;

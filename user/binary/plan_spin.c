@@ -30,8 +30,12 @@ static int first_call(const struct code *code, enum routine routine, int after)
 
 static struct location return_address_in(struct machine *machine, const struct state *state)
 {
-	struct location location = locate(machine, state, machine->stack, REGS_PRESERVED);
+	struct location location;
 
+	for (int reg = 0; reg < REG_COUNT; reg++)
+		if (REGS_LINK & REG_BIT(reg))
+			return locate(machine, state, value_entry(&machine->terms, reg), REGS_ALL);
+	location = locate(machine, state, machine->stack, REGS_PRESERVED);
 	location.rule.flags |= RULE_LOAD;
 	return location;
 }
@@ -97,18 +101,18 @@ static void find_counts(struct function *function, int probe, int delay, struct 
 	state = at_probe;
 	for (int i = 0; i < length; i++) {
 		const struct insn *insn = &function->code.insns[path[i]];
+		const struct insn moves[] = { *insn, insn_second_move(insn) };
 
-		if (insn->op == OP_MOVE && insn->to.size == sizeof(int32_t)) {
-			struct value address = machine_address(machine, &state, &insn->to);
+		for (int n = 0; n <= (insn->pair.kind != OPERAND_NONE); n++) {
+			struct value address = machine_address(machine, &state, &moves[n].to);
+			struct value stored = machine_read(machine, &state, &moves[n].from);
 
+			if (insn->op != OP_MOVE || insn->to.size != sizeof(int32_t))
+				break;
 			if (value_equal(address, status))
-				*spins = register_below(machine, &at_probe,
-							machine_read(machine, &state, &insn->from),
-							1);
+				*spins = register_below(machine, &at_probe, stored, 1);
 			if (value_equal(address, value_offset(status, sizeof(int32_t))))
-				*delays = register_below(machine, &at_probe,
-							 machine_read(machine, &state, &insn->from),
-							 0);
+				*delays = register_below(machine, &at_probe, stored, 0);
 		}
 		flow_step(&function->flow, path[i], &state);
 	}
@@ -203,14 +207,16 @@ static struct value word_spun_on(struct function *function, int call, struct sta
 		const struct insn *insn = &code->insns[node];
 		const struct operand *operand = insn_memory_read(insn);
 
+		if (insn->op == OP_CALL && insn->left.kind == OPERAND_MEMORY)
+			return machine_address(machine, &state, &insn->left);
 		/* Without optimisation the atomic operations are functions. */
 		if (insn->op == OP_CALL && node != call)
 			return insn->routine == ROUTINE_OTHER ? state.places[REG_ARG0]
 							      : VALUE_UNKNOWN;
-		if (operand && !operand->in_image) {
+		if (operand) {
 			struct value address = machine_address(machine, &state, operand);
 
-			if (address.term != machine->stack.term)
+			if (address.term != machine->stack.term && address.term != machine->bias)
 				return address;
 		}
 		flow_step(&function->flow, node, &state);

@@ -168,6 +168,27 @@ bool program_insn(struct program *program, uint64_t address, struct insn *insn)
 	return bytes && insn_decode(program->decoder, bytes, size, address, insn);
 }
 
+/*
+ * To avoid an erratum of the Cortex-A53, a linker may move one instruction out of its function, and
+ * jump there and back. The jump then stands for that instruction.
+ */
+static void veneer_follow(struct program *program, struct symbol range, struct insn *jump)
+{
+	struct insn moved, back;
+	struct symbol function;
+
+	if (jump->op != OP_JUMP || !jump->target || jump->target - range.address < range.size ||
+	    image_function_at(program->image, jump->target, &function) ||
+	    !program_insn(program, jump->target, &moved) || moved.target ||
+	    !program_insn(program, moved.address + moved.size, &back) || back.op != OP_JUMP ||
+	    back.target != jump->address + jump->size)
+		return;
+	moved.address = jump->address;
+	moved.size = jump->size;
+	moved.can_probe = moved.emulated = false;
+	*jump = moved;
+}
+
 bool program_decode(struct program *program, struct symbol range, struct insn **insns,
 		    size_t *count)
 {
@@ -175,11 +196,14 @@ bool program_decode(struct program *program, struct symbol range, struct insn **
 	bool good = bytes && image_read(program->image, range.address, bytes, range.size);
 	struct insn insn = { 0 };
 
-	for (size_t at = 0; good && at < range.size; at += insn.size)
+	for (size_t at = 0; good && at < range.size; at += insn.size) {
 		good = program_spend(program, DECODE_WORK) &&
 		       insn_decode(program->decoder, bytes + at, range.size - at,
-				   range.address + at, &insn) &&
-		       array_append(*insns, *count, insn);
+				   range.address + at, &insn);
+		if (good)
+			veneer_follow(program, range, &insn);
+		good = good && array_append(*insns, *count, insn);
+	}
 	free(bytes);
 	return good;
 }
@@ -225,29 +249,102 @@ static bool only_moves(const struct insn *insn)
 	       insn->to.base == REG_STACK;
 }
 
+/*
+ * On arm64 a compiler calls a helper for each atomic operation, which chooses between the
+ * instructions of newer and of older processors. It accesses one word, through an argument.
+ */
+static uint8_t word_register_of(const struct insn *insns, size_t count, register_set clobbers)
+{
+	uint8_t found = REG_NONE;
+
+	for (const struct insn *insn = insns; insn < insns + count; insn++) {
+		const struct operand *to = &insn->to;
+
+		if (to->kind != OPERAND_MEMORY)
+			continue;
+		if (insn->op == OP_MOVE || to->number || to->base == REG_NONE ||
+		    to->index != REG_NONE || ((clobbers | REGS_PRESERVED) & REG_BIT(to->base)) ||
+		    (found != REG_NONE && found != to->base))
+			return REG_NONE;
+		found = to->base;
+	}
+	return found;
+}
+
+/* Whether an exchange's outcome is what its function returns, with nothing done in between. */
+static bool is_returned(const struct insn *exchange, const struct insn *end)
+{
+	const struct insn *next = exchange + 1;
+
+	while (next < end && next->op == OP_NOP)
+		next++;
+	return exchange->from.base == REG_RESULT && next < end && next->op == OP_RETURN;
+}
+
 static void summarise(const struct insn *insns, size_t count, struct symbol range,
 		      struct callee *callee)
 {
-	size_t exchanges = 0, others = 0;
+	size_t exchanges = 0, returned = 0, others = 0;
 
 	callee->returns = false;
-	callee->clobbers = 0;
+	callee->clobbers = REGS_LINK;
 	for (const struct insn *insn = insns; insn < insns + count; insn++) {
 		bool leaves = (insn->op == OP_JUMP || insn->op == OP_BRANCH) &&
 			      insn->target - range.address >= range.size;
 
 		callee->returns |= leaves || insn->op == OP_RETURN;
 		callee->clobbers |= leaves ? REGS_ALL : insn->clobbers;
-		if (insn->op == OP_EXCHANGE && !insn->to.number)
+		if (insn->op == OP_EXCHANGE && !insn->to.number) {
 			exchanges++;
-		else if (!only_moves(insn))
+			returned += is_returned(insn, insns + count);
+		} else if (!only_moves(insn)) {
 			others++;
+		}
 	}
-	callee->is_exchange = exchanges == 1 && !others;
+	callee->word_register = word_register_of(insns, count, callee->clobbers);
+	if (callee->word_register != REG_NONE)
+		callee->is_exchange = exchanges && returned == exchanges;
+	if (!callee->is_exchange && exchanges == 1 && !others) {
+		callee->is_exchange = true;
+		callee->word_register = REG_ARG0;
+	}
 }
 
-/* With `only_leaf`, a function that seems to call others is not worth decoding yet. */
-static void inspect(struct program *program, struct callee *callee, bool only_leaf)
+static struct callee callee_unknown(uint64_t address)
+{
+	return (struct callee){
+		.address = address, .word_register = REG_NONE, .clobbers = REGS_ALL, .returns = true
+	};
+}
+
+static void callee_apply(const struct callee *callee, struct insn *insn)
+{
+	struct operand word = { .kind = OPERAND_MEMORY,
+				.size = sizeof(spinlock_word),
+				.base = callee->word_register,
+				.index = REG_NONE };
+
+	insn->routine = callee->routine;
+	insn->clobbers &= callee->clobbers;
+	if (insn->op != OP_CALL || callee->word_register == REG_NONE)
+		return;
+	if (callee->is_exchange) {
+		insn->op = OP_EXCHANGE;
+		insn->to = word;
+		insn->from =
+			(struct operand){ .kind = OPERAND_REGISTER, .size = 4, .base = REG_RESULT };
+	} else {
+		insn->left = word;
+	}
+}
+
+enum depth {
+	DEPTH_LEAF, /* a function that calls others is not worth decoding yet */
+	DEPTH_TAS,  /* unless it could be tas(), which may call a helper */
+	DEPTH_ANY,
+};
+
+static void inspect(struct program *program, struct callee *callee, enum depth depth)
 {
 	uint8_t bytes[MAX_INSPECTED_BYTES];
 	struct insn *insns = NULL;
@@ -259,11 +356,20 @@ static void inspect(struct program *program, struct callee *callee, bool only_le
 	    range.address != callee->address || range.size > sizeof(bytes) ||
 	    !image_read(program->image, range.address, bytes, range.size))
 		return;
-	if (only_leaf && bytes_may_call(bytes, range.size) &&
-	    !bytes_may_exchange(bytes, range.size))
+	if (depth != DEPTH_ANY && bytes_may_call(bytes, range.size) &&
+	    (depth == DEPTH_LEAF || !bytes_may_exchange(bytes, range.size))) {
 		callee->inspected = false;
-	else if (program_decode(program, range, &insns, &count))
+	} else if (program_decode(program, range, &insns, &count)) {
+		for (size_t i = 0; depth == DEPTH_TAS && i < count; i++) {
+			struct callee helper = callee_unknown(insns[i].target);
+
+			if (insns[i].op == OP_CALL && insns[i].target)
+				inspect(program, &helper, DEPTH_LEAF);
+			if (helper.is_exchange)
+				callee_apply(&helper, &insns[i]);
+		}
 		summarise(insns, count, range, callee);
+	}
 	free(insns);
 }
 
@@ -276,7 +382,7 @@ static struct callee *callee_find(struct program *program, uint64_t address, boo
 
 	if (callee->address == address)
 		return callee;
-	*callee = (struct callee){ .address = address, .clobbers = REGS_ALL, .returns = true };
+	*callee = callee_unknown(address);
 	program_spend(program, 4 * DECODE_WORK);
 	slot = is_slot ? address : stub_slot(program->image, address, &length);
 	import = slot ? image_import_at(program->image, slot) : NULL;
@@ -290,28 +396,16 @@ static struct callee *callee_find(struct program *program, uint64_t address, boo
 		callee->routine = ROUTINE_SPIN_DELAY;
 	callee->inspected = slot;
 	if (!slot)
-		inspect(program, callee, true);
+		inspect(program, callee, DEPTH_TAS);
 	return callee;
 }
 
 void program_name_callee(struct program *program, struct insn *insn)
 {
 	uint64_t address = insn->target ? insn->target : program_slot(program, insn);
-	const struct callee *callee;
 
-	if (!address)
-		return;
-	callee = callee_find(program, address, !insn->target);
-	insn->routine = callee->routine;
-	insn->clobbers &= callee->clobbers;
-	if (callee->is_exchange && insn->op == OP_CALL) {
-		insn->op = OP_EXCHANGE;
-		insn->to = (struct operand){
-			.kind = OPERAND_MEMORY, .size = 1, .base = REG_ARG0, .index = REG_NONE
-		};
-		insn->from =
-			(struct operand){ .kind = OPERAND_REGISTER, .size = 4, .base = REG_RESULT };
-	}
+	if (address)
+		callee_apply(callee_find(program, address, !insn->target), insn);
 }
 
 bool program_may_return(struct program *program, uint64_t address)
@@ -321,7 +415,7 @@ bool program_may_return(struct program *program, uint64_t address)
 
 	/* Only `returns` is kept, so that no answer depends on the order of the questions. */
 	if (!callee->inspected)
-		inspect(program, &closer, false);
+		inspect(program, &closer, DEPTH_ANY);
 	callee->inspected = true;
 	callee->returns = closer.returns;
 	return callee->returns;

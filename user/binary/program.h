@@ -14,7 +14,9 @@
 struct callee {
 	uint64_t address; /* of the function, or of its GOT slot */
 	uint8_t routine;
-	bool is_exchange;      /* tas(), where the compiler has not inlined it */
+	bool is_exchange; /* tas() where that is not inlined, or the helper that it calls */
+	/* The argument that points at the word on which an atomic operation works; or REG_NONE. */
+	uint8_t word_register;
 	register_set clobbers; /* gcc keeps values in registers that a leaf function leaves alone */
 	bool inspected;	       /* `returns` is set */
 	bool returns;
@@ -51,7 +53,10 @@ bool program_insn_around(struct program *program, uint64_t address, struct insn 
 bool program_decode(struct program *program, struct symbol range, struct insn **insns,
 		    size_t *count);
 
-/* Sets the `routine` and `clobbers` of a call or a jump. A call of tas() becomes an OP_EXCHANGE. */
+/*
+ * Sets the `routine` and `clobbers` of a call or a jump. A call of tas() becomes an OP_EXCHANGE,
+ * and one of any other atomic operation gets its word as `left`.
+ */
 void program_name_callee(struct program *program, struct insn *insn);
 
 /* False if the function at an address has no way out. */

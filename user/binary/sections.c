@@ -17,8 +17,8 @@ struct builder {
 	uint64_t *hits;
 	bool *done; /* by hit */
 	size_t hit_count;
-	uint64_t last_tas;
-	bool lacks_tail; /* that of s_lock, which is part of every section */
+	uint64_t last_tas[2]; /* and the last helper that one called */
+	bool lacks_tail;      /* that of s_lock, which is part of every section */
 };
 
 static bool rules_equal(const struct address_rule *a, const struct address_rule *b)
@@ -137,16 +137,25 @@ static bool add_tail(struct builder *builder, struct function *function)
 	return added;
 }
 
-/* Without optimisation, each source file has its own copy of tas(). */
-static bool add_exchange_functions(struct builder *builder, const struct code *code)
+/*
+ * Without optimisation, each source file has its own copy of tas(). On arm64 the exchange is in a
+ * helper, which may be called from there. That has the lock in its argument, whoever called it.
+ */
+static bool add_exchange_functions(struct builder *builder, const struct code *code, bool in_tas)
 {
 	for (int node = 0; node < code->count; node++) {
 		const struct insn *insn = &code->insns[node];
+		struct function *function;
+		bool added;
 
-		if (insn->op != OP_EXCHANGE || !insn->target || insn->target == builder->last_tas)
+		if (insn->op != OP_EXCHANGE || !insn->target ||
+		    insn->target == builder->last_tas[in_tas])
 			continue;
-		builder->last_tas = insn->target;
-		if (!add_tail(builder, function_at(builder->program, insn->target)))
+		builder->last_tas[in_tas] = insn->target;
+		function = function_at(builder->program, insn->target);
+		added = in_tas || !function ||
+			add_exchange_functions(builder, &function->code, true);
+		if (!add_tail(builder, function) || !added)
 			return false;
 	}
 	return true;
@@ -155,7 +164,7 @@ static bool add_exchange_functions(struct builder *builder, const struct code *c
 static bool add_s_lock(struct builder *builder)
 {
 	struct function *function = function_named(builder->program, "s_lock");
-	bool added = !function || add_exchange_functions(builder, &function->code);
+	bool added = !function || add_exchange_functions(builder, &function->code, false);
 	size_t count = builder->map->range_count;
 	struct symbol symbol;
 
@@ -179,7 +188,7 @@ static bool add_function(struct builder *builder, size_t hit)
 	holdings = held_analyse(function, false);
 	added = holdings && add_sections(builder, &function->code, holdings) &&
 		add_sites(builder, function, holdings) &&
-		add_exchange_functions(builder, &function->code);
+		add_exchange_functions(builder, &function->code, false);
 	free(holdings);
 	function_free(function);
 	return added;

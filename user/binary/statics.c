@@ -26,8 +26,10 @@ struct run {
 	struct program *program;
 	struct machine machine;
 	struct state state;
-	struct value left, right; /* of the last comparison */
-	unsigned int width;
+	struct comparison {
+		struct value left, right;
+		unsigned int width;
+	} compared; /* what the flags stand for */
 };
 
 static void note_read(struct run *run, const struct insn *insn, struct reads *reads)
@@ -49,15 +51,21 @@ static void note_read(struct run *run, const struct insn *insn, struct reads *re
 }
 
 /* 1 if a branch is taken, 0 if not, -1 if that is not known. */
-static int decide(struct run *run, enum condition condition)
+static int decide(struct run *run, const struct insn *branch)
 {
 	struct terms *terms = &run->machine.terms;
-	int64_t left = value_signed(terms, run->left, run->width).offset;
-	int64_t right = value_signed(terms, run->right, run->width).offset;
+	struct comparison compared = run->compared;
+	enum condition condition = branch->condition;
+	int64_t left, right;
 	bool holds;
 
-	if (run->left.term != TERM_ZERO || run->right.term != TERM_ZERO)
+	if (branch->left.kind != OPERAND_NONE)
+		compared = (struct comparison){ machine_tested(&run->machine, &run->state, branch),
+						value_number(0), branch->left.size };
+	if (compared.left.term != TERM_ZERO || compared.right.term != TERM_ZERO)
 		return -1;
+	left = value_signed(terms, compared.left, compared.width).offset;
+	right = value_signed(terms, compared.right, compared.width).offset;
 	switch (condition & ~1) {
 	case IF_EQUAL:
 		holds = left == right;
@@ -89,21 +97,21 @@ static void follow(struct run *run, uint64_t address, struct reads *reads)
 	struct insn insn;
 
 	for (int step = 0; step < MAX_STEPS && program_insn(run->program, address, &insn); step++) {
-		int taken = insn.op == OP_BRANCH ? decide(run, insn.condition) : insn.target != 0;
+		int taken = insn.op == OP_BRANCH ? decide(run, &insn) : insn.target != 0;
 
 		note_read(run, &insn, reads);
 		if (taken < 0 || insn.op == OP_RETURN || insn.op == OP_TRAP ||
 		    ((insn.op == OP_CALL || insn.op == OP_JUMP) && !taken))
 			return;
-		if (insn.op == OP_COMPARE || insn.op == OP_SUBTRACT) {
-			run->left = machine_read(&run->machine, &run->state, &insn.to);
-			run->right = machine_read(&run->machine, &run->state, &insn.from);
-			run->width = insn.to.size;
-		} else if (!insn.keeps_flags) {
-			run->left = VALUE_UNKNOWN;
-		}
+		if (insn.op == OP_COMPARE || (insn.op == OP_SUBTRACT && !insn.keeps_flags))
+			run->compared = (struct comparison){
+				machine_read(&run->machine, &run->state, insn_left(&insn)),
+				machine_read(&run->machine, &run->state, &insn.from), insn.to.size
+			};
+		else if (!insn.keeps_flags)
+			run->compared.left = VALUE_UNKNOWN;
 		if (insn.op == OP_CALL)
-			insn.op = OP_PUSH;
+			insn.op = CALL_PUSH_BYTES ? OP_PUSH : OP_NOP;
 		machine_step(&run->machine, &run->state, &insn, step);
 		address = taken ? insn.target : insn.address + insn.size;
 	}

@@ -19,8 +19,9 @@ static bool read_saved(Dwarf_Frame *frame, int reg, int16_t *offset)
 	*offset = 0;
 	if (dwarf_frame_register(frame, reg, space, &ops, &count))
 		return false;
+	/* The outermost frame has an undefined return address, not an untouched one. */
 	if (!count)
-		return true;
+		return !ops || !(REGS_LINK >> reg % REG_COUNT & 1);
 	if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst)
 		return false;
 	*offset = (int16_t)ops[1].number;
@@ -35,17 +36,15 @@ static bool read_row(Dwarf_Frame *frame, int return_column, struct frame_range *
 
 	if (dwarf_frame_cfa(frame, &ops, &count) || count != 1 || ops->atom != DW_OP_bregx ||
 	    (ops->number != REG_STACK && ops->number != REG_FRAME) || ops->number2 > INT32_MAX ||
-	    !read_saved(frame, return_column, &return_offset) ||
-	    return_offset != RETURN_ADDRESS_OFFSET)
+	    !read_saved(frame, return_column, &return_offset))
 		return false;
 	range->cfa_register = ops->number;
 	range->cfa_offset = (int32_t)ops->number2;
 	for (int reg = 0; reg < REG_COUNT; reg++) {
-		if (reg != REG_STACK && (REGS_PRESERVED & REG_BIT(reg)) &&
-		    !read_saved(frame, reg, &range->saved[n++]))
+		if ((REGS_IN_FRAMES & REG_BIT(reg)) && !read_saved(frame, reg, &range->saved[n++]))
 			return false;
 	}
-	return true;
+	return return_offset == frame_return_offset(range);
 }
 
 bool frame_decode(Dwarf_Frame *frame, struct frame_range *range)
@@ -70,6 +69,35 @@ bool frame_at(const struct image *image, uint64_t address, struct frame_range *r
 	return simple;
 }
 
+bool frame_apply(const struct frame_range *rule, uint64_t regs[REG_COUNT + 1], stack_word_fn *read,
+		 void *context)
+{
+	uint64_t cfa = regs[rule->cfa_register] + rule->cfa_offset, next = 0;
+	int32_t offset = frame_return_offset(rule);
+	const int16_t *saved = rule->saved;
+
+	/* Each step uses up a word of the stack, or else the link register, so unwinding ends. */
+	if (cfa + offset < regs[REG_STACK] || (offset && offset > -WORD_BYTES) ||
+	    (offset && !read(context, cfa + offset, &next)))
+		return false;
+	for (int reg = 0; reg < REG_COUNT; reg++) {
+		if (!(REGS_IN_FRAMES & REG_BIT(reg)))
+			continue;
+		if (REGS_LINK & REG_BIT(reg)) {
+			next = offset ? next : regs[reg];
+			regs[reg] = 0;
+		} else if (*saved) {
+			/* An epilogue's rule still names the slots of registers that it has popped.
+			 */
+			read(context, cfa + *saved, &regs[reg]);
+		}
+		saved++;
+	}
+	regs[REG_STACK] = cfa;
+	regs[REG_COUNT] = next & RETURN_ADDRESS_MASK;
+	return next;
+}
+
 bool keeps_frame_pointers(const struct image *image)
 {
 	size_t with = 0, without = 0;
@@ -82,8 +110,8 @@ bool keeps_frame_pointers(const struct image *image)
 		if (!image_function_at(image, start, &function) ||
 		    !frame_at(image, start + function.size / 2, &range))
 			continue;
-		with += range.cfa_register == REG_FRAME;
-		without += range.cfa_register == REG_STACK && range.cfa_offset > 2 * WORD_BYTES;
+		with += frame_has_pointer(&range);
+		without += !frame_has_pointer(&range) && range.cfa_offset > 2 * WORD_BYTES;
 	}
 	/* Without -fno-omit-frame-pointer, only functions that call alloca have a frame pointer. */
 	return with > 4 * without;

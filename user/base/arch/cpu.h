@@ -5,6 +5,8 @@
 
 #if defined(__x86_64__)
 #include "base/arch/x86_64/cpu.h"
+#elif defined(__aarch64__)
+#include "base/arch/aarch64/cpu.h"
 #else
 #error "this instruction set has no port: add its variant of this header"
 #endif

@@ -20,6 +20,9 @@ static inline uint64_t cpu_ticks(void)
 	return __builtin_ia32_rdtsc();
 }
 
+/* That rate is the nominal clock rate, so ticks can stand in for cycles where there is no PMU. */
+#define CPU_TICKS_ARE_CYCLES 1
+
 /*
  * Keeps a sequentially consistent store or update ahead of the loads that follow it, even if those
  * only acquire. Here the instruction is a full barrier, so only the compiler needs telling.

@@ -4,29 +4,21 @@
 
 #include <capstone/capstone.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "binary/arch/x86_64/registers.h"
+#include "binary/paper_stack.h"
 
 #define MOST_STEPS 400
 #define LONGEST_INSN 15
 
-/* No program has either address, since they are not canonical. */
-#define STACK_START 0x7000000000000000ULL
-#define CALLER 0x7100000000000000ULL
-#define STACK_BYTES 1024
-
 struct evaluator {
 	csh handle;
 	cs_insn *insn;
-	evaluator_read_fn *read;
-	void *context;
 
 	struct paper {
 		uint64_t registers[R15 + 1], next;
 		bool zero, sign, carry, overflow;
-		bool failed;
-		uint8_t stack[STACK_BYTES];
+		struct paper_stack stack;
 	} paper;
 };
 
@@ -40,8 +32,7 @@ struct evaluator *evaluator_open(evaluator_read_fn *read, void *context)
 	}
 	cs_option(evaluator->handle, CS_OPT_DETAIL, CS_OPT_ON);
 	evaluator->insn = cs_malloc(evaluator->handle);
-	evaluator->read = read;
-	evaluator->context = context;
+	evaluator->paper.stack = (struct paper_stack){ .read = read, .context = context };
 	if (evaluator->insn)
 		return evaluator;
 	evaluator_close(evaluator);
@@ -77,7 +68,7 @@ static uint64_t *register_at(struct paper *paper, unsigned int name)
 {
 	if (register_of(name) != REG_NONE && !register_is_high_byte(name))
 		return &paper->registers[register_of(name)];
-	paper->failed |= name != X86_REG_RIP;
+	paper->stack.failed |= name != X86_REG_RIP;
 	return &paper->next;
 }
 
@@ -92,34 +83,6 @@ static uint64_t address_of(struct paper *paper, const x86_op_mem *memory)
 	return address;
 }
 
-static uint8_t *stack_at(struct paper *paper, uint64_t address)
-{
-	uint64_t offset = address - STACK_START;
-
-	return offset <= STACK_BYTES - sizeof(uint64_t) ? paper->stack + offset : NULL;
-}
-
-static uint64_t load(struct evaluator *evaluator, uint64_t address, unsigned int size)
-{
-	const uint8_t *slot = stack_at(&evaluator->paper, address);
-	uint64_t value = 0;
-
-	if (slot)
-		memcpy(&value, slot, size);
-	else if (!evaluator->read(evaluator->context, address, &value, size))
-		evaluator->paper.failed = true;
-	return value;
-}
-
-static void store(struct paper *paper, uint64_t address, uint64_t value, unsigned int size)
-{
-	uint8_t *slot = stack_at(paper, address);
-
-	if (slot)
-		memcpy(slot, &value, size);
-	paper->failed |= !slot;
-}
-
 static uint64_t operand_get(struct evaluator *evaluator, const cs_x86_op *op)
 {
 	if (op->type == X86_OP_IMM)
@@ -129,7 +92,8 @@ static uint64_t operand_get(struct evaluator *evaluator, const cs_x86_op *op)
 	/* This is the stack protector's canary, which only has to equal itself. */
 	if (op->mem.segment == X86_REG_FS)
 		return 0;
-	return load(evaluator, address_of(&evaluator->paper, &op->mem), op->size);
+	return paper_load(&evaluator->paper.stack, address_of(&evaluator->paper, &op->mem),
+			  op->size);
 }
 
 static void operand_set(struct paper *paper, const cs_x86_op *op, uint64_t value)
@@ -137,7 +101,7 @@ static void operand_set(struct paper *paper, const cs_x86_op *op, uint64_t value
 	uint64_t *target;
 
 	if (op->type == X86_OP_MEM) {
-		store(paper, address_of(paper, &op->mem), value, op->size);
+		paper_store(&paper->stack, address_of(paper, &op->mem), value, op->size);
 		return;
 	}
 	/* Writing 32 bits clears the upper half, and writing fewer leaves the rest. */
@@ -149,14 +113,14 @@ static void operand_set(struct paper *paper, const cs_x86_op *op, uint64_t value
 static void push(struct paper *paper, uint64_t value)
 {
 	paper->registers[RSP] -= sizeof(value);
-	store(paper, paper->registers[RSP], value, sizeof(value));
+	paper_store(&paper->stack, paper->registers[RSP], value, sizeof(value));
 }
 
 static uint64_t pop(struct evaluator *evaluator)
 {
 	evaluator->paper.registers[RSP] += sizeof(uint64_t);
-	return load(evaluator, evaluator->paper.registers[RSP] - sizeof(uint64_t),
-		    sizeof(uint64_t));
+	return paper_load(&evaluator->paper.stack,
+			  evaluator->paper.registers[RSP] - sizeof(uint64_t), sizeof(uint64_t));
 }
 
 /* `code` is the last four bits of the opcode of a jcc, a cmovcc or a setcc. */
@@ -168,7 +132,7 @@ static bool condition_holds(struct paper *paper, unsigned int code)
 		paper->sign,	 false,	       less,	    less || paper->zero
 	};
 
-	paper->failed |= (code & 14) == 10; /* parity */
+	paper->stack.failed |= (code & 14) == 10; /* parity */
 	return holds[code >> 1 & 7] != (code & 1);
 }
 
@@ -240,7 +204,7 @@ static void step_arithmetic(struct evaluator *evaluator, unsigned int id, const 
 		result = truncated(a << b % bits | a >> (bits - b % bits) % bits, size);
 		break;
 	default:
-		paper->failed = true;
+		paper->stack.failed = true;
 		return;
 	}
 	paper->zero = !result;
@@ -298,7 +262,7 @@ static void step(struct evaluator *evaluator, const cs_insn *insn)
 		break;
 	default:
 		if (!x86->op_count)
-			paper->failed = true;
+			paper->stack.failed = true;
 		else if (!step_conditional(evaluator, x86))
 			step_arithmetic(evaluator, insn->id, x86);
 	}
@@ -307,11 +271,12 @@ static void step(struct evaluator *evaluator, const cs_insn *insn)
 static bool fetch(struct evaluator *evaluator)
 {
 	const cs_x86 *x86 = &evaluator->insn->detail->x86;
+	const struct paper_stack *stack = &evaluator->paper.stack;
 	uint8_t code[LONGEST_INSN];
 	const uint8_t *bytes = code;
 	size_t size = sizeof(code);
 
-	if (!evaluator->read(evaluator->context, evaluator->paper.next, code, size) ||
+	if (!stack->read(stack->context, evaluator->paper.next, code, size) ||
 	    !cs_disasm_iter(evaluator->handle, &bytes, &size, &evaluator->paper.next,
 			    evaluator->insn))
 		return false;
@@ -326,12 +291,12 @@ bool evaluator_call(struct evaluator *evaluator, uint64_t function, uint64_t arg
 {
 	struct paper *paper = &evaluator->paper;
 
-	*paper = (struct paper){ .next = function };
+	*paper = (struct paper){ .next = function, .stack = paper->stack };
 	paper->registers[RDI] = argument;
-	paper->registers[RSP] = STACK_START + STACK_BYTES;
-	push(paper, CALLER);
-	for (int i = 0; i < MOST_STEPS && !paper->failed; i++) {
-		if (paper->next == CALLER) {
+	paper->registers[RSP] = paper_stack_reset(&paper->stack);
+	push(paper, PAPER_CALLER);
+	for (int i = 0; i < MOST_STEPS && !paper->stack.failed; i++) {
+		if (paper->next == PAPER_CALLER) {
 			*result = paper->registers[RAX];
 			return true;
 		}

@@ -46,6 +46,10 @@ enum {
 	REG_ARG3 = RCX,
 };
 
+#define REG_NAMES                                                                                  \
+	"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12",   \
+		"r13", "r14", "r15"
+
 /* A bit for each register. */
 typedef uint16_t register_set;
 
@@ -55,6 +59,10 @@ typedef uint16_t register_set;
 
 /* Those of them other than the stack pointer. */
 #define FRAME_SAVED_COUNT 6
+
+/* A call leaves the return address on the stack, and in no register. */
+#define REGS_LINK 0U
+#define RETURN_ADDRESS_MASK UINT64_MAX
 
 #define WORD_BYTES 8
 #define MAX_INSN_BYTES 15
@@ -68,5 +76,9 @@ typedef uint16_t register_set;
 
 /* Below the stack pointer, this much is safe from signal handlers. */
 #define RED_ZONE_BYTES 128
+
+/* libc has unwind rules for the code that a signal handler returns to, so none is looked for. */
+#define SIGNAL_RETURN_CODE 0
+#define SIGNAL_REGISTERS_OFFSET 0
 
 #endif
