@@ -8,14 +8,14 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
 
-include user/base/arch/arch.mk
+include user/base/arch/cross.mk user/base/arch/arch.mk
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror
 BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DPGSTALL_VERSION='"$(VERSION)"' -I. -Iuser \
 	-isystem $(BUILD)/skel
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ISA) -I. \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)
 
 ifeq ($(V),1)
 Q :=

@@ -3,6 +3,7 @@
 # Lets apt read other Debian suites, without touching the machine's own lists or packages.
 
 # Arguments: an empty folder, `deb` or `deb-src`, and the suites. Later apt commands see only those.
+# They see the packages of $ARCHITECTURE, if that is set.
 use_suites() {
 	local folder=$1 type=$2 archive suite
 
@@ -25,6 +26,10 @@ use_suites() {
 		Dir::State::Status "/dev/null";
 		Dir::Cache "$folder/cache";
 		APT::Install-Recommends "false";
+	EOF
+	[ -z "${ARCHITECTURE:-}" ] || cat >>"$folder/apt.conf" <<-EOF
+		APT::Architecture "$ARCHITECTURE";
+		APT::Architectures "$ARCHITECTURE";
 	EOF
 	export APT_CONFIG=$folder/apt.conf
 	apt-get -qq update --error-on=any

@@ -5,6 +5,8 @@
 
 #if defined(__TARGET_ARCH_x86)
 #include "bpf/lib/arch/x86_64/arch.h"
+#elif defined(__TARGET_ARCH_arm64)
+#include "bpf/lib/arch/aarch64/arch.h"
 #else
 #error "this instruction set has no port: add its variant of this header"
 #endif

@@ -5,6 +5,8 @@
 
 #if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
 #include "bpf/shared/arch/x86_64/registers.h"
+#elif defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
+#include "bpf/shared/arch/aarch64/registers.h"
 #else
 #error "this instruction set has no port: add its variant of this header"
 #endif

@@ -6,5 +6,7 @@ ISA := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
 # BPF is compiled for no processor, so its headers learn of one by libbpf's name for it.
 BPF_ISA_x86_64 := x86
+BPF_ISA_aarch64 := arm64
 
-BPF_ISA = $(or $(BPF_ISA_$(ISA)),$(error $(CC) compiles for $(ISA), but only x86-64 is supported))
+BPF_ISA = $(or $(BPF_ISA_$(ISA)),\
+	$(error $(CC) compiles for $(ISA), but only x86-64 and arm64 are supported))

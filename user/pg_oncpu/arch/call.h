@@ -11,6 +11,8 @@
 /* It has code_is_probed(): whether a tracer has put a breakpoint on an instruction. */
 #if defined(__x86_64__)
 #include "pg_oncpu/arch/x86_64/breakpoint.h"
+#elif defined(__aarch64__)
+#include "pg_oncpu/arch/aarch64/breakpoint.h"
 #endif
 
 /* Room for one stub, and how far below the code it may lie. */

@@ -8,7 +8,7 @@
 #include <dwarf.h>
 
 #include "base/util.h"
-#include "binary/arch/isa.h"
+#include "binary/unwind.h"
 
 #define PAGE_BYTES 4096
 #define EXPRESSION_DEPTH 8
@@ -19,8 +19,9 @@ struct stack_reader {
 	uint64_t words[PAGE_BYTES / sizeof(uint64_t)];
 };
 
-static bool stack_read(struct stack_reader *reader, uint64_t address, uint64_t *value)
+static bool stack_read(void *context, uint64_t address, uint64_t *value)
 {
+	struct stack_reader *reader = context;
 	uint64_t page = address - address % PAGE_BYTES;
 
 	if (!page || address % sizeof(*value))
@@ -100,7 +101,8 @@ static bool restore(Dwarf_Frame *rule, int reg, const struct frame *frame, uint6
 		return false;
 	if (!count) {
 		*value = frame->regs[reg];
-		return reg != USER_REG_IP;
+		/* A link register has the return address only until its function makes a call. */
+		return reg != USER_REG_LINK || (REGS_LINK && frame->interrupted && !ops);
 	}
 	if (ops[count - 1].atom == DW_OP_stack_value)
 		return evaluate(ops, count - 1, frame, cfa, reader, value);
@@ -111,24 +113,26 @@ static bool step_by_derived_rule(const struct frame *frame, struct stack_reader 
 				 struct frame *caller)
 {
 	const struct frame_range *rule = module_derived_rule(frame->module, frame_address(frame));
-	const int16_t *saved;
-	uint64_t cfa;
 
-	if (!rule)
-		return false;
-	cfa = frame->regs[rule->cfa_register] + rule->cfa_offset;
 	memcpy(caller->regs, frame->regs, sizeof(frame->regs));
-	caller->regs[USER_REG_SP] = cfa;
 	caller->interrupted = false;
-	saved = rule->saved;
-	for (int reg = 0; reg < REG_COUNT; reg++) {
-		if (reg == REG_STACK || !(REGS_PRESERVED >> reg & 1))
-			continue;
-		if (*saved && !stack_read(reader, cfa + *saved, &caller->regs[reg]))
-			return false;
-		saved++;
-	}
-	return stack_read(reader, cfa + RETURN_ADDRESS_OFFSET, &caller->regs[USER_REG_IP]);
+	if (REGS_LINK && !frame->interrupted)
+		caller->regs[USER_REG_LINK] = 0;
+	return rule && frame_apply(rule, caller->regs, stack_read, reader);
+}
+
+static bool step_out_of_signal(const struct frame *frame, struct stack_reader *reader,
+			       struct frame *caller)
+{
+	uint64_t code;
+
+	if (!SIGNAL_RETURN_CODE ||
+	    !remote_read(&reader->process, frame->regs[USER_REG_IP], &code, sizeof(code)) ||
+	    code != SIGNAL_RETURN_CODE)
+		return false;
+	caller->interrupted = true;
+	return remote_read(&reader->process, frame->regs[USER_REG_SP] + SIGNAL_REGISTERS_OFFSET,
+			   caller->regs, sizeof(caller->regs));
 }
 
 static bool step(const struct frame *frame, struct stack_reader *reader, struct frame *caller)
@@ -140,15 +144,17 @@ static bool step(const struct frame *frame, struct stack_reader *reader, struct 
 	size_t count;
 
 	if (!rule)
-		return step_by_derived_rule(frame, reader, caller);
-	if (dwarf_frame_info(rule, NULL, NULL, &caller->interrupted) != USER_REG_IP ||
+		return step_out_of_signal(frame, reader, caller) ||
+		       step_by_derived_rule(frame, reader, caller);
+	if (dwarf_frame_info(rule, NULL, NULL, &caller->interrupted) != USER_REG_LINK ||
 	    dwarf_frame_cfa(rule, &ops, &count) || !evaluate(ops, count, frame, 0, reader, &cfa))
 		return false;
 	caller->regs[USER_REG_SP] = cfa;
-	for (int reg = 0; reg < USER_REG_COUNT; reg++)
+	for (int reg = 0; reg <= USER_REG_LINK; reg++)
 		if (reg != USER_REG_SP &&
 		    !restore(rule, reg, frame, cfa, reader, &caller->regs[reg]))
 			return false;
+	caller->regs[USER_REG_IP] = caller->regs[USER_REG_LINK] & CODE_ADDRESS_MASK;
 	return true;
 }
 

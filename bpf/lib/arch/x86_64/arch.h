@@ -20,7 +20,7 @@
 /* PostgreSQL's slock_t, which is 0 while the lock is free. */
 typedef __u8 spinlock_word;
 
-/* Fires as a page fault from user mode begins, with the address and the registers. */
+/* Fires as a page fault from user mode begins. */
 #define USER_FAULT_SECTION "tp_btf/page_fault_user"
 
 /* Registers */
@@ -35,6 +35,9 @@ struct pt_regs {
 };
 
 _Static_assert(sizeof(struct pt_regs) == PT_REGS_WORDS * sizeof(long), "user space's idea of it");
+
+/* As a perf event has them. */
+typedef struct pt_regs sampled_regs;
 
 /* These can be assigned to. */
 #define REGS_IP(regs) ((regs)->ip)
@@ -81,6 +84,18 @@ static __always_inline __u64 return_address_slot(__u64 cfa)
 	return cfa - sizeof(long);
 }
 
+/* Returns from a function by a link register. False if there is none. */
+static __always_inline bool link_follow(struct pt_regs *regs)
+{
+	return false;
+}
+
+/* Whether the last call that a task made is the one at an address. False if that is not known. */
+static __always_inline bool last_call_is(const struct pt_regs *regs, __u64 call)
+{
+	return false;
+}
+
 /* What a frame pointer points at. */
 struct frame_record {
 	__u64 caller_frame, return_address;
@@ -93,6 +108,12 @@ static __always_inline void frame_record_follow(struct pt_regs *regs,
 	regs->sp = regs->bp + sizeof(*record);
 	regs->bp = record->caller_frame;
 	regs->ip = record->return_address;
+}
+
+/* Whether an unwind rule can still be applied, after frame_record_follow(). */
+static __always_inline bool regs_have_stack_pointer(const struct pt_regs *regs)
+{
+	return true;
 }
 
 /* System calls */

@@ -5,6 +5,8 @@
 
 #if defined(__x86_64__)
 #include "pgstall/trace/arch/x86_64/stubs.h"
+#elif defined(__aarch64__)
+#include "pgstall/trace/arch/aarch64/stubs.h"
 #else
 #error "this instruction set has no port: add its variant of this header"
 #endif

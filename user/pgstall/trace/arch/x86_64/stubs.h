@@ -17,4 +17,7 @@ enum stub_offset {
 	STUB_RETURN = 8,
 };
 
+/* How far before either of those a call lands. */
+#define STUB_LANDING_BYTES 0
+
 #endif
