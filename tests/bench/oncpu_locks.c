@@ -55,7 +55,7 @@ static struct {
 static __attribute__((noinline)) void work(uint64_t steps)
 {
 	for (uint64_t value = 3; steps; steps--)
-		__asm__ volatile("imul %0, %0" : "+r"(value));
+		__asm__ volatile("" : "=r"(value) : "0"(value * value));
 }
 
 static int bucket_of(uint64_t ticks)

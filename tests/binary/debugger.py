@@ -10,15 +10,14 @@ from typing import Any, Mapping, Optional, Sequence
 
 from tests.harness import scratch, spawn, stop
 
-_CONT, _SINGLESTEP, _GETREGS, _SETREGS, _SEIZE = 7, 9, 12, 13, 0x4206
+from .processor import BREAKPOINT, BREAKPOINT_ADVANCE, IP, REGISTERS, Registers
+
+_CONT, _SINGLESTEP, _GETREGSET, _SETREGSET, _SEIZE = 7, 9, 0x4204, 0x4205, 0x4206
+_GENERAL_REGISTERS = 1
 _TRACEEXEC, _EXITKILL, _EVENT_EXEC = 0x10, 0x100000, 4
-_NAMES = ("r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags rsp ss"
-          " fs_base gs_base ds es fs gs").split()
-_Registers = ctypes.c_uint64 * len(_NAMES)
+_Registers = ctypes.c_uint64 * len(REGISTERS)
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = [ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p]
-
-Registers = dict[str, int]
 
 
 class Debugger:
@@ -61,18 +60,22 @@ class Debugger:
     def log(self) -> str:
         return self._log.read_text(errors="replace")
 
-    def _ptrace(self, request: int, data: Any) -> None:
-        if _libc.ptrace(request, self.pid, None, data):
+    def _ptrace(self, request: int, data: Any, address: int = 0) -> None:
+        if _libc.ptrace(request, self.pid, address, data):
             raise OSError(ctypes.get_errno(), "ptrace")
+
+    def _transfer(self, request: int, words: Any) -> None:
+        place = (ctypes.c_uint64 * 2)(ctypes.addressof(words), ctypes.sizeof(words))
+        self._ptrace(request, place, _GENERAL_REGISTERS)
 
     def _fetch(self) -> None:
         words = _Registers()
-        self._ptrace(_GETREGS, words)
-        self.registers = dict(zip(_NAMES, words))
+        self._transfer(_GETREGSET, words)
+        self.registers = dict(zip(REGISTERS, words))
 
     def set_registers(self, **values: int) -> None:
         self.registers = self.registers | values
-        self._ptrace(_SETREGS, _Registers(*self.registers.values()))
+        self._transfer(_SETREGSET, _Registers(*self.registers.values()))
 
     def read(self, address: int, size: int = 8) -> int:
         return int.from_bytes(os.pread(self._memory, size, address), "little")
@@ -94,8 +97,8 @@ class Debugger:
 
     def add_breakpoint(self, address: int) -> None:
         if address not in self._breakpoints:
-            self._breakpoints[address] = os.pread(self._memory, 1, address)
-            os.pwrite(self._memory, b"\xcc", address)
+            self._breakpoints[address] = os.pread(self._memory, len(BREAKPOINT), address)
+            os.pwrite(self._memory, BREAKPOINT, address)
 
     def remove_breakpoint(self, address: int) -> None:
         os.pwrite(self._memory, self._breakpoints.pop(address), address)
@@ -119,18 +122,18 @@ class Debugger:
 
     def step(self) -> bool:
         """False once the program has ended."""
-        address = self.registers["rip"]
+        address = self.registers[IP]
         if address not in self._breakpoints:
             return self._resume(_SINGLESTEP)
         os.pwrite(self._memory, self._breakpoints[address], address)
         if alive := self._resume(_SINGLESTEP):
-            os.pwrite(self._memory, b"\xcc", address)
+            os.pwrite(self._memory, BREAKPOINT, address)
         return alive
 
     def run(self) -> bool:
         """To the next breakpoint, which may be the one that it stands on."""
         if alive := self._resume(_CONT):
-            self.set_registers(rip=self.registers["rip"] - 1)
+            self.set_registers(**{IP: self.registers[IP] - BREAKPOINT_ADVANCE})
         return alive
 
     def evaluate(self, rule: Any, bias: int, registers: Optional[Registers] = None) -> int:

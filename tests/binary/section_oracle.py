@@ -8,19 +8,17 @@ until its byte is 0 again.
 import bisect
 import collections
 import operator
-import re
 from pathlib import Path
 from typing import Any, Optional
 
 from .debugger import Debugger
-from .tools import analyse, disassembly, function_start
+from .processor import IP, IS_ARM64, SP, STUB_JUMP, Exchange
+from .tools import analyse, disassembly, exchange_helpers, function_start
 
-_EXCHANGE = re.compile(r"lock xchg %(\w+),(-?0x\w+)?\(%(\w+)(?:,%(\w+),(\d))?\)")
-_FULL_REGISTER = {"al": "rax", "bl": "rbx", "cl": "rcx", "dl": "rdx", "sil": "rsi", "dil": "rdi",
-                  "bpl": "rbp", **{f"r{number}b": f"r{number}" for number in range(8, 16)}}
 _START = operator.itemgetter("start")
 _STEPS_AFTER_RELEASE = 6
-_JUMP_BY_SLOT = 0x25ff
+_JUMP_BY_SLOT = int.from_bytes(STUB_JUMP, "little")
+_ADDRESS_BITS = 2**48 - 1
 _MAX_STEPS = 20000
 _MAX_DEPTH = 6
 
@@ -57,7 +55,7 @@ class SectionOracle:
         self._wanted = {file.resolve() for file in files}
         self._visits = visits
         self._files: list[_File] = []
-        self._exchanges: dict[int, tuple[_File, re.Match[str], int]] = {}
+        self._exchanges: dict[int, tuple[_File, Exchange, int]] = {}
         self._hits: collections.Counter[int] = collections.Counter()
 
         self.wrong: list[str] = []  # a lock was named that was not held
@@ -75,9 +73,13 @@ class SectionOracle:
                     self._watch(self._files[-1])
 
     def _watch(self, file: _File) -> None:
+        helpers = exchange_helpers(file.path)
         instructions = list(disassembly(file.path).items())
         for (address, words), (following, _) in zip(instructions, instructions[1:]):
-            if exchange := _EXCHANGE.match(words):
+            # A helper's own exchange is met on the way through a call of it.
+            if helpers and function_start(file.path, address) in helpers:
+                continue
+            if exchange := Exchange.parse(words, helpers):
                 self._exchanges[file.bias + address] = file, exchange, file.bias + following
             if exchange or _covering(file.map["ranges"], address):
                 self._debugger.add_breakpoint(file.bias + address)
@@ -88,29 +90,30 @@ class SectionOracle:
     def _claim(self) -> tuple[Optional[int], str]:
         """The lock that the map says is held, and how it tells."""
         debugger, registers = self._debugger, self._debugger.registers
-        file = self._file_at(registers["rip"])
-        if file and (row := _covering(file.map["ranges"], registers["rip"] - file.bias)):
+        file = self._file_at(registers[IP])
+        if file and (row := _covering(file.map["ranges"], registers[IP] - file.bias)):
             if row["won_if_zero"] and registers[row["won_if_zero"]] & 0xff:
                 return None, "lost"
             how = "conditional" if row["conditional"] else "range"
             return debugger.evaluate(row["lock"], file.bias), how
 
         for depth in range(_MAX_DEPTH):
-            frame = file and _covering(file.frames, registers["rip"] - file.bias - bool(depth))
+            frame = file and _covering(file.frames, registers[IP] - file.bias - bool(depth))
             if not frame:
                 break
             top = registers[frame["register"]] + frame["offset"]
             registers = registers | {name: debugger.read(top + offset)
                                      for name, offset in frame["saved"].items() if offset}
-            registers |= {"rsp": top, "rip": debugger.read(top - 8)}
-            file = self._file_at(registers["rip"])
-            if file and (call := file.calls.get(registers["rip"] - file.bias)):
+            following = registers["x30"] & _ADDRESS_BITS if IS_ARM64 else debugger.read(top - 8)
+            registers |= {SP: top, IP: following}
+            file = self._file_at(registers[IP])
+            if file and (call := file.calls.get(registers[IP] - file.bias)):
                 how = "conditional" if call["conditional"] else "unwound"
                 return debugger.evaluate(call["lock"], file.bias, registers), how
         return None, "nothing"
 
     def _where(self) -> str:
-        address = self._debugger.registers["rip"]
+        address = self._debugger.registers[IP]
         file = self._file_at(address)
         return f"{file.path.name}+{address - file.bias:#x}" if file else f"{address:#x}"
 
@@ -127,39 +130,39 @@ class SectionOracle:
     def _attempt(self, lose: bool) -> Optional[int]:
         """Runs an exchange, or only pretends that it found the lock taken. The lock, if won."""
         debugger = self._debugger
-        _, exchange, following = self._exchanges[debugger.registers["rip"]]
-        register, offset, base, index, scale = exchange.groups()
-        lock = (following if base == "rip" else debugger.registers[base]) + int(offset or "0", 16)
-        lock += debugger.registers[index] * int(scale) if index else 0
+        _, exchange, following = self._exchanges[debugger.registers[IP]]
+        lock = exchange.lock(debugger.registers, following)
         if lose:
-            debugger.set_registers(rip=following)
-        else:
-            debugger.step()
-        return None if debugger.registers[_FULL_REGISTER[register]] & 0xff else lock % 2**64
+            debugger.set_registers(**{IP: following, exchange.outcome: 1})
+            return None
+        was_free = not debugger.read(lock, 1)
+        while debugger.step() and debugger.registers[IP] != following:
+            self._compare(lock if was_free and debugger.read(lock, 1) else None, True)
+        return None if debugger.registers[exchange.outcome] & 0xff else lock
 
     def _follow(self, lose: bool) -> None:
         debugger = self._debugger
-        home = self._exchanges[debugger.registers["rip"]][0]
-        self.followed.add((home.path, debugger.registers["rip"] - home.bias))
+        home = self._exchanges[debugger.registers[IP]][0]
+        self.followed.add((home.path, debugger.registers[IP] - home.bias))
         held, last, whole = self._attempt(lose), home, True
         from_stub = False
         for _ in range(_MAX_STEPS):
             # As a tracer does, cover whatever a section turns out to call through the GOT.
-            file = self._file_at(debugger.registers["rip"])
+            file = self._file_at(debugger.registers[IP])
             if file and (file not in (home, last) or from_stub):
-                if not _covering(file.frames, debugger.registers["rip"] - file.bias):
-                    file.add_frames(debugger.registers["rip"] - file.bias)
+                if not _covering(file.frames, debugger.registers[IP] - file.bias):
+                    file.add_frames(debugger.registers[IP] - file.bias)
             last = file or last
-            from_stub = debugger.read(debugger.registers["rip"], 2) == _JUMP_BY_SLOT
-            whole &= not (file and file.is_partly_mapped(debugger.registers["rip"]))
+            from_stub = debugger.read(debugger.registers[IP], len(STUB_JUMP)) == _JUMP_BY_SLOT
+            whole &= not (file and file.is_partly_mapped(debugger.registers[IP]))
             self._compare(held, whole and bool(file))
-            if debugger.registers["rip"] in self._exchanges and not held:
+            if debugger.registers[IP] in self._exchanges and not held:
                 held = self._attempt(lose=False)
             elif not debugger.step() or (held and not debugger.read(held, 1)):
                 break
         for _ in range(_STEPS_AFTER_RELEASE):
             self._compare(None, True)
-            if debugger.registers["rip"] in self._exchanges or not debugger.step():
+            if debugger.registers[IP] in self._exchanges or not debugger.step():
                 break
 
     def _check_alone(self) -> None:
@@ -173,7 +176,7 @@ class SectionOracle:
         debugger = self._debugger
         self._load_files()
         while debugger.exit_status is None and debugger.run():
-            address = debugger.registers["rip"]
+            address = debugger.registers[IP]
             self._hits[address] += 1
             if self._hits[address] == self._visits:
                 debugger.remove_breakpoint(address)

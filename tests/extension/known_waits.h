@@ -16,6 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 
+#include "processor.h"
 #include "versions.h"
 
 #define PAGE_BYTES 4096

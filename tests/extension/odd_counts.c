@@ -58,7 +58,7 @@ Datum overstate_sleeps(PG_FUNCTION_ARGS)
 	sigaction(SIGRTMIN, &(struct sigaction){ .sa_handler = claim_sleeps }, NULL);
 	set_spins_per_delay(PG_INT32_MAX);
 	*my_cue() = CUE_WAITING;
-	__asm__ volatile("mov %%rsp, %0" : "=r"(caller_stack));
+	STACK_POINTER_READ(caller_stack);
 	s_lock(lock, file, __LINE__, __func__);
 	SpinLockRelease(lock);
 	set_spins_per_delay(DEFAULT_SPINS_PER_DELAY);

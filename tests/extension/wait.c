@@ -55,7 +55,7 @@ static void read_usage(struct reading *reading)
 /* Apart from the rest, whose system calls are where the scheduler likes to preempt. */
 static void read_clocks(struct reading *reading)
 {
-	reading->tsc = (int64)__builtin_ia32_rdtsc();
+	reading->tsc = (int64)cpu_ticks();
 	reading->wall_ns = now_ns(CLOCK_MONOTONIC);
 }
 
@@ -108,7 +108,7 @@ static pg_attribute_always_inline void wait_spinning(slock_t *lock, int spins_pe
 	if (!exchanges || TAS(lock))
 		sleeps = s_lock(lock, file, line, __func__);
 	SpinLockRelease(lock);
-	__asm__ volatile("mov %%rsp, %0" : "=r"(top));
+	STACK_POINTER_READ(top);
 	for (int i = 0; i < DEAD_STACK_WORDS; i++)
 		dead_stack[i] = top[i - DEAD_STACK_WORDS];
 	set_spins_per_delay(DEFAULT_SPINS_PER_DELAY);

@@ -20,21 +20,17 @@ import pytest
 from tests.harness import BUILD, CACHE, TOP, run, scratch, spawn, stop, wait_until
 
 from .faults import TROUBLE
+from .machines import X86_64, Machine
 
 SERIES = ("6.1", "6.12")
 
-# Debian 12's own QEMU hangs guests: see .ci/setup/steps.d/emulator.
-_QEMU = CACHE / "qemu/usr"
 _VIRTIOFSD = "/usr/lib/qemu/virtiofsd"
 _MEMORY = "2G"
 # Mitigations only slow the emulator. QEMU does not see virtiofsd write to a page, so it would run
 # the code that the page last had, but for the kernel's zeroing it first.
-_COMMAND_LINE = ("console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off cryptomgr.notests "
-                 "init_on_alloc=1 tsc=reliable no_timer_check "
-                 "sysctl.kernel.hung_task_timeout_secs=60")
-# Every check that Debian's kernels can turn on at boot.
-_STOCK_OPTIONS = "slub_debug=FZP init_on_free=1"
-# KASAN does more than those, and its boot takes longer the more memory there is.
+_COMMAND_LINE = ("loglevel=5 panic=-1 oops=panic mitigations=off cryptomgr.notests "
+                 "init_on_alloc=1 sysctl.kernel.hung_task_timeout_secs=60")
+# KASAN does more than a machine's `checks`, and its boot takes longer the more memory there is.
 _DEBUG_OPTIONS = "mem=512M"
 # Machine check, bad page, oops, warning, soft lock-up.
 _BAD_TAINTS = 1 << 4 | 1 << 5 | 1 << 7 | 1 << 9 | 1 << 14
@@ -49,20 +45,17 @@ class GuestError(Exception):
     """The guest's kernel complained, hung or died."""
 
 
-def _kernel(series: str) -> Path:
-    return CACHE / f"linux-{series}"
-
-
 def _is_debug(series: str) -> bool:
     return series.endswith("-debug")
 
 
-def _shares() -> list[Path]:
-    """What the guest sees, at the same paths, with each folder before those inside it."""
+def _shares(root: Path) -> dict[Path, Path]:
+    """The host's folder for each of the guest's, with each before those inside it."""
     listed = filter(None, os.environ.get("PGSTALL_PG_CONFIGS", "").split(":"))
-    system = (Path("/", name) for name in ("usr", "etc", "bin", "sbin", "lib", "lib64"))
-    return sorted({TOP, BUILD, CACHE, *(Path(path).absolute().parents[1] for path in listed),
-                   *(path for path in system if path.exists() and not path.is_symlink())})
+    own = {TOP, BUILD, CACHE, _exchange(), *(Path(path).absolute().parents[1] for path in listed)}
+    system = {Path("/", name): root / name for name in ("usr", "etc", "bin", "sbin", "lib", "lib64")
+              if (root / name).exists() and not (root / name).is_symlink()}
+    return dict(sorted(({path: path for path in own} | system).items()))
 
 
 @functools.cache
@@ -71,26 +64,26 @@ def _exchange() -> Path:
     return scratch("exchange")
 
 
-def _boot_modules(series: str) -> list[str]:
+def _boot_modules(kernel: Path) -> list[str]:
     """In the order of loading. The debug kernel has its drivers built in."""
-    modules = _kernel(series) / "modules"
+    modules = kernel / "modules"
     if not modules.exists():
         return []
-    plan = run(["/sbin/modprobe", "-d", _kernel(series), "-S", modules.resolve().name, "-a",
+    plan = run(["/sbin/modprobe", "-d", kernel, "-S", modules.resolve().name, "-a",
                 "--show-depends", "virtio_pci", "virtiofs", "overlay"]).stdout
     return list(dict.fromkeys(re.findall(r"^insmod (\S+)", plan, re.M)))
 
 
 @functools.cache
-def _initramfs(series: str) -> Path:
+def _initramfs(kernel: Path, root: Path) -> Path:
     tree = scratch("initramfs")
     for folder in ("bin", "modules"):
         (tree / folder).mkdir()
-    shutil.copy("/bin/busybox", tree)
+    shutil.copy(root / "bin/busybox", tree)
     (tree / "bin/sh").symlink_to("/busybox")
     shutil.copy(Path(__file__).with_name("init"), tree)
-    (tree / "shares").write_text("".join(f"{path}\n" for path in [*_shares(), _exchange()]))
-    for index, path in enumerate(_boot_modules(series)):
+    (tree / "shares").write_text("".join(f"{path}\n" for path in _shares(root)))
+    for index, path in enumerate(_boot_modules(kernel)):
         data = Path(path).read_bytes()
         (tree / f"modules/{index:02}.ko").write_bytes(
             lzma.decompress(data) if path.endswith(".xz") else data)
@@ -99,11 +92,11 @@ def _initramfs(series: str) -> Path:
     return image
 
 
-def _share_command(folder: Path) -> list[object]:
+def _share_command(folder: Path, root: Path) -> list[object]:
     """Serves the shares from a mount namespace in which they are read-only."""
     script = ["set -e"]
-    for path in [*_shares(), _exchange()]:
-        source, target = shlex.quote(str(path)), shlex.quote(f"{folder}/root{path}")
+    for path, origin in _shares(root).items():
+        source, target = shlex.quote(str(origin)), shlex.quote(f"{folder}/root{path}")
         mode = "rw" if path == _exchange() else "ro"
         script += [f"mkdir -p {target}", f"mount --bind -o {mode} {source} {target}"]
     script.append(shlex.join([
@@ -120,15 +113,19 @@ class Guest:
     GuestError, and nothing is tried again.
     """
 
-    def __init__(self, series: str, *, preempt: str = "voluntary", cpus: int = 2):
+    def __init__(self, series: str, *, preempt: str = "voluntary", cpus: int = 2,
+                 machine: Machine = X86_64):
         if os.geteuid() != 0:
             pytest.skip("a guest needs root: run `sudo make test`")
-        for needed in (_kernel(series), _QEMU, Path(_VIRTIOFSD), Path("/bin/busybox")):
+        self._machine, self._kernel = machine, CACHE / f"{machine.prefix}{series}"
+        for needed in (self._kernel, Path(machine.emulator[0]), Path(_VIRTIOFSD),
+                       machine.root / "bin/busybox"):
             if not needed.exists():
                 target = "test-debug-kernel" if _is_debug(series) else "test-guests"
+                target = target if machine == X86_64 else "test-arm64"
                 pytest.skip(f"no {needed}: run `sudo make {target}` on Debian 12")
         self.series = series
-        self.module = BUILD / f"kmod/linux-{series}/oncpu.ko"
+        self.module = machine.build / f"kmod/linux-{series}/oncpu.ko"
         self._preempt, self._cpus = preempt, cpus
         self._jobs = 0
         self._stack = contextlib.ExitStack()
@@ -140,21 +137,20 @@ class Guest:
 
     def _boot(self, stack: contextlib.ExitStack) -> None:
         folder = self._folder = scratch("guest")
+        machine = self._machine
         self._log_checked = 0
-        options = _DEBUG_OPTIONS if _is_debug(self.series) else _STOCK_OPTIONS
+        options = _DEBUG_OPTIONS if _is_debug(self.series) else machine.checks
         # A kernel without ACPI finds only one CPU in each socket.
         sockets = self._cpus if _is_debug(self.series) else 1
         output = stack.enter_context(open(folder / "output", "w", encoding="utf-8"))
-        files = spawn(_share_command(folder), stdout=output, stderr=output)
+        files = spawn(_share_command(folder, machine.root), stdout=output, stderr=output)
         stack.callback(stop, files)
         wait_until(lambda: "Waiting for" in self._read("output") or files.poll(), "virtiofsd")
         self._port, theirs = socket.socketpair()
         stack.enter_context(self._port)
         with theirs:
             stack.callback(stop, spawn([
-                _QEMU / "bin/qemu-system-x86_64", "-L", _QEMU / "share/qemu",
-                "-L", _QEMU / "share/seabios",
-                "-accel", "tcg,thread=multi", "-m", _MEMORY,
+                *machine.emulator, "-accel", "tcg,thread=multi", "-m", _MEMORY,
                 "-smp", f"{self._cpus},sockets={sockets}",
                 "-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
                 "-object", f"memory-backend-memfd,id=memory,size={_MEMORY},share=on",
@@ -162,9 +158,10 @@ class Guest:
                 "-chardev", f"socket,id=files,path={folder}/files",
                 "-device", "vhost-user-fs-pci,chardev=files,tag=host",
                 "-chardev", f"socket,id=port,fd={theirs.fileno()}",
-                "-serial", f"file:{folder}/console", "-serial", "chardev:port",
-                "-kernel", _kernel(self.series) / "vmlinuz", "-initrd", _initramfs(self.series),
-                "-append", f"{_COMMAND_LINE} {options} preempt={self._preempt}",
+                "-chardev", f"file,id=console,path={folder}/console", *machine.ports,
+                "-kernel", self._kernel / "vmlinuz",
+                "-initrd", _initramfs(self._kernel, machine.root), "-append",
+                f"{machine.command_line} {_COMMAND_LINE} {options} preempt={self._preempt}",
             ], pass_fds=[theirs.fileno()], stdout=output, stderr=output))
         self._receive("its boot", _BOOT_SECONDS, _BOOT_SECONDS)
 

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 from typing import Optional
 
-from .paths import CACHE, scratch
+from .paths import CACHE, PREBUILT, TOP, scratch
 from .process import run
 
 MAJORS = range(13, 20)
@@ -146,21 +146,26 @@ class Build:
         return ["-D_GNU_SOURCE", "-isystem", self.config["INCLUDEDIR-SERVER"],
                 "-isystem", self.config["INCLUDEDIR"], "-idirafter", str(self._missing_headers)]
 
+    def _compile(self, source: Path, variables: tuple[str, ...]) -> Path:
+        output = scratch(source.name)
+        environment = {key: value for key, value in os.environ.items()
+                       if key not in ("MAKEFLAGS", "MFLAGS")}
+        # conda-forge's builds name a compiler that is not installed, and its newer warnings.
+        flags = [flag for flag in self.config["CFLAGS"].split() if not flag.startswith("-W")]
+        flags += ["-Wall", "-Werror", "-idirafter", str(self._missing_headers)]
+        run(["make", "-C", output, "-f", source / "Makefile", f"VPATH={source}",
+             f"PG_CONFIG={self.pg_config}", f"CC={self.compiler}", "with_llvm=no",
+             f"CFLAGS={' '.join(flags)}", *variables], env=environment)
+        return output
+
     def build_extension(self, source: Path, *variables: str) -> Path:
         """Builds source/Makefile with PGXS, once, and installs the result in the private copy.
 
         `variables` are NAME=VALUE arguments for make. Returns the folder of the output.
         """
         if source not in self._extensions:
-            output = scratch(source.name)
-            environment = {key: value for key, value in os.environ.items()
-                           if key not in ("MAKEFLAGS", "MFLAGS")}
-            # conda-forge's builds name a compiler that is not installed, and its newer warnings.
-            flags = [flag for flag in self.config["CFLAGS"].split() if not flag.startswith("-W")]
-            flags += ["-Wall", "-Werror", "-idirafter", str(self._missing_headers)]
-            run(["make", "-C", output, "-f", source / "Makefile", f"VPATH={source}",
-                 f"PG_CONFIG={self.pg_config}", f"CC={self.compiler}", "with_llvm=no",
-                 f"CFLAGS={' '.join(flags)}", *variables], env=environment)
+            output = (PREBUILT / source.relative_to(TOP) if PREBUILT
+                      else self._compile(source, variables))
             self.install(*(file for folder in (source, output) for file in folder.iterdir()
                            if file.suffix in (".so", ".control", ".sql")))
             self._extensions[source] = output

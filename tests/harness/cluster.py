@@ -13,7 +13,7 @@ from typing import Mapping, Optional, Sequence
 
 from .builds import Build
 from .clients import Pgbench, Session
-from .paths import CACHE, TOP, scratch
+from .paths import CACHE, PREBUILT, TOP, scratch
 from .process import SERVER_USER, run, spawn, stop, wait_until
 
 WORKLOADS = TOP / "tests/workloads"
@@ -34,7 +34,7 @@ def _give_to_server(folder: Path) -> None:
 def _initialise(build: Build, data: Path) -> None:
     """Fills a data directory from the cache, or else by initdb, and then fills the cache."""
     identity = hashlib.sha256(repr(build.config).encode()).hexdigest()[:12]
-    template = CACHE / "templates" / f"{build.version}-{identity}"
+    template = PREBUILT / "data" if PREBUILT else CACHE / f"templates/{build.version}-{identity}"
     if os.access(template, os.R_OK):
         run(["cp", "-a", "--sparse=always", f"{template}/.", data])
         _give_to_server(data)

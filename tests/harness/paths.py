@@ -15,6 +15,8 @@ BUILD = TOP / os.environ.get("PGSTALL_BUILD", "build")
 # tests/sanitized.mk makes it inside the plain build. `make test-sanitized` has it as BUILD.
 SANITIZED = BUILD if BUILD.name == "sanitized" else BUILD / "sanitized"
 CACHE = Path(os.environ.get("PGSTALL_CACHE", "/var/cache/pgstall-dev"))
+# Where compiling or initdb would be slow: has `data`, and extensions under their sources' paths.
+PREBUILT = Path(_given) if (_given := os.environ.get("PGSTALL_PREBUILT")) else None
 
 # The server's user must be able to read what a run creates.
 os.umask(0o022)
