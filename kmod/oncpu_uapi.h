@@ -126,8 +126,12 @@ struct oncpu_mapping {
 	struct oncpu_holds holds;
 };
 
-/* Registers have their DWARF numbers. x86-64: rax rdx rcx rbx rsi rdi rbp rsp r8 ... r15. */
-#define ONCPU_REG_COUNT 16
+/* Registers have their DWARF numbers. */
+#if defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
+#define ONCPU_REG_COUNT 32 /* x0 ... x30 sp */
+#else
+#define ONCPU_REG_COUNT 16 /* rax rdx rcx rbx rsi rdi rbp rsp r8 ... r15 */
+#endif
 #define ONCPU_REG_NONE 0xff /* reads as 0 */
 
 #define ONCPU_RULE_LOAD 0x1
