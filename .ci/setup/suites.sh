@@ -15,6 +15,8 @@ use_suites() {
 		return 1
 	fi
 	mkdir -p "$folder"/{lists/partial,cache/archives/partial,none}
+	# apt takes its lock beside this file, so steps that run at once each need their own.
+	: >"$folder/status"
 	for suite in "${@:3}"; do
 		echo "$type [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive $suite main"
 	done >"$folder/sources.list"
@@ -23,7 +25,7 @@ use_suites() {
 		Dir::Etc::SourceParts "$folder/none";
 		Dir::Etc::PreferencesParts "$folder/none";
 		Dir::State::Lists "$folder/lists";
-		Dir::State::Status "/dev/null";
+		Dir::State::Status "$folder/status";
 		Dir::Cache "$folder/cache";
 		APT::Install-Recommends "false";
 	EOF
