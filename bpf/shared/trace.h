@@ -34,11 +34,20 @@ struct process_entry {
 	__u64 event_ns;		/* for how long it has been in `event` */
 	__u32 event;		/* its wait_event_info, if it is asleep */
 	__u32 pid, inner_pid;
+	__u32 kernel_pid; /* in the first PID namespace */
 	__u32 sleeps;
 	__u8 lower_bound;
 	__u8 auxiliary;
 	__u8 in_event; /* it slept, and has not had a CPU since */
 	__u8 asleep;   /* neither on a CPU nor waiting for one */
+};
+
+#define KNOWN_PROCESSES 4096
+
+/* The only processes that the next listing is to visit. With none, it looks for them. */
+struct known_processes {
+	__u32 count;
+	__u32 pids[KNOWN_PROCESSES]; /* each a `kernel_pid` */
 };
 
 /* What the probes read all the time, and what changes seldom. */

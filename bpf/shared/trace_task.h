@@ -132,6 +132,7 @@ struct task_state {
 	__u32 inner_pid; /* in its own PID namespace, or 0 if that is the tracer's */
 	__u64 proc;	 /* its PGPROC; 0 until its first sleep, or if the layout is not known */
 	__u64 proc_number;
+	__u64 main_lwlocks; /* its MainLWLockArray, once that has been read */
 	__u64 runqueue_before;
 	struct counter_reading offsets[COUNTER_COUNT]; /* its own count - its CPU's count */
 	__u64 counter_failures;

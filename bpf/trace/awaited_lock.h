@@ -131,14 +131,16 @@ __verified_once __u64 awaited_lock_find(struct task_state *state, __u32 tranche)
 {
 	struct lock_search search = { .tranche = tranche };
 	__u8 *usual_place = &lock_places[tranche % sizeof(lock_places)];
-	__u64 usual = 0, first = 0;
+	__u64 usual = 0;
 
 	if (!state)
 		return 0;
-	if (tranche < settings.sleeps.individual_locks)
-		return user_read(&first, sizeof(first), settings.sleeps.lwlocks_pointer, NULL)
-			       ? first + tranche * LWLOCK_STRIDE
-			       : 0;
+	if (tranche < settings.sleeps.individual_locks) {
+		if (!state->main_lwlocks)
+			user_read(&state->main_lwlocks, sizeof(state->main_lwlocks),
+				  settings.sleeps.lwlocks_pointer, NULL);
+		return state->main_lwlocks ? state->main_lwlocks + tranche * LWLOCK_STRIDE : 0;
+	}
 	if (tranche == CONTENT_LOCK_TRANCHE)
 		search.buffers_size = buffers_locate(&search.buffers);
 	search.proc_number = state->proc ? state->proc_number : MAX_PROCS;

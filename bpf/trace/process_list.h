@@ -19,7 +19,9 @@ __u32 auxiliaries_found;
 /* A task's executable pages, without the one in which the kernel single-steps for uprobes. */
 static __always_inline __u64 code_pages(struct task_struct *task)
 {
-	return task->mm->exec_vm - (task->mm->uprobes_state.xol_area != NULL);
+	struct mm_struct *mm = BPF_CORE_READ(task, mm);
+
+	return BPF_CORE_READ(mm, exec_vm) - (BPF_CORE_READ(mm, uprobes_state.xol_area) != NULL);
 }
 
 /* Whether what the caller has read of a task since it took `switches` may be stale. */
@@ -114,7 +116,7 @@ static __always_inline void process_list_cut(struct task_state *state, struct ta
 	clocks_at_cut(&clocks, state, task, on_since, now);
 	clocks_count(state, &clocks, closing_epoch());
 	if (!READ_ONCE(state->on_since))
-		absence_cut(state, task_woken_at(state, task, back),
+		absence_cut(state, task_woken_at(state, task_runqueue_ns(task), back),
 			    earlier_of(control.cut_ns, back));
 }
 
@@ -165,7 +167,7 @@ static __always_inline void process_list_settle(struct task_state *state, struct
 
 static __always_inline bool task_is_process(struct task_struct *task)
 {
-	return task && task->pid == task->tgid && task->mm;
+	return task && task->pid == task->tgid && BPF_CORE_READ(task, mm);
 }
 
 /* Looks for the locks that descheduled tasks hold. */
@@ -181,21 +183,19 @@ int process_list_adopt(struct bpf_iter__task *context)
 	return 0;
 }
 
-SEC("iter.s/task")
-int process_list(struct bpf_iter__task *context)
+static __always_inline int process_list_visit(struct seq_file *output, struct task_struct *task)
 {
-	struct task_struct *task = context->task;
 	struct process_entry *entry = &process_entry;
 	struct task_clocks clocks;
 	struct task_state *state;
 	__u64 now, on_since;
 
-	if (control.cut_wanted)
-		cut_make();
 	if (!task_is_process(task))
 		return 0;
 	if (!control.postmaster) {
-		tracer_level = bpf_get_current_task_btf()->thread_pid->level;
+		struct task_struct *tracer = bpf_get_current_task_btf();
+
+		tracer_level = BPF_CORE_READ(tracer, thread_pid, level);
 		if (task_pid(task) == settings.postmaster)
 			control.postmaster = (__u64)task;
 		return 0;
@@ -225,6 +225,7 @@ int process_list(struct bpf_iter__task *context)
 	}
 	process_list_settle(state, task, entry, now);
 	entry->pid = state->pid;
+	entry->kernel_pid = task->pid;
 	entry->inner_pid = state->inner_pid;
 	clocks_at(&clocks, state, task, on_since, now, now);
 	entry->alive_ns = clocks.alive_ns;
@@ -232,8 +233,52 @@ int process_list(struct bpf_iter__task *context)
 	entry->runqueue_ns = clocks.runqueue_ns;
 	entry->off_ns = now - earlier_of(state->off_since, now);
 	entry->auxiliary = state->auxiliary;
-	entry->added_code_pages = code_pages(task) - code_pages(task->real_parent);
-	bpf_seq_write(context->meta->seq, entry, sizeof(*entry));
+	entry->added_code_pages = code_pages(task) - code_pages(BPF_CORE_READ(task, real_parent));
+	bpf_seq_write(output, entry, sizeof(*entry));
+	return 0;
+}
+
+SEC("iter.s/task")
+int process_list(struct bpf_iter__task *context)
+{
+	if (control.cut_wanted)
+		cut_make();
+	return process_list_visit(context->meta->seq, context->task);
+}
+
+extern struct task_struct *bpf_task_from_pid(__s32 pid) __ksym __weak;
+extern void bpf_task_release(struct task_struct *task) __ksym __weak;
+
+struct known_processes known_processes;
+
+/*
+ * The same, for a kernel that can find a task by its pid. Walking the host's tasks is most of a
+ * poll's cost. So when user space knows the processes, the walk's nth step visits the nth of those
+ * in place of its own task, and user space stops reading after the last.
+ */
+SEC("iter.s/task")
+int process_list_by_pid(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct bpf_iter_meta *meta = context->meta;
+	__u64 step = meta->seq_num;
+	struct seq_file *output = meta->seq;
+	__s32 pid;
+
+	if (control.cut_wanted)
+		cut_make();
+	if (!task)
+		return 0;
+	pid = task->pid == task->tgid ? task->pid : 0;
+	barrier_var(pid);
+	if (known_processes.count)
+		pid = step < known_processes.count ? known_processes.pids[step % KNOWN_PROCESSES]
+						   : 0;
+	task = pid ? bpf_task_from_pid(pid) : NULL;
+	if (!task)
+		return 0;
+	process_list_visit(output, task);
+	bpf_task_release(task);
 	return 0;
 }
 

@@ -61,12 +61,11 @@ __verified_once int holder_switch_out(struct task_state *state, __u32 task_state
 	return 0;
 }
 
-/* `rows` is 0 or USE_SHARED_ROWS. */
-static __always_inline void switch_in(struct task_state *state, struct task_struct *task, __u64 now,
-				      __u32 rows)
+/* `delay` is the task's task_runqueue_ns(), and `rows` is 0 or USE_SHARED_ROWS. */
+static __always_inline void switch_in(struct task_state *state, __u64 delay, __u64 now, __u32 rows)
 {
 	WRITE_ONCE(state->on_since, now);
-	state->woken_at = task_woken_at(state, task, now);
+	state->woken_at = task_woken_at(state, delay, now);
 	absence_count(state, now, rows);
 	if (state->held_count)
 		holds_return(state, now);
@@ -95,7 +94,7 @@ __verified_once int switch_in_recover(struct task_state *state)
 			queue_leave(queue_find(&state->wait), &state->wait);
 		}
 	}
-	switch_in(state, task, arrived ? arrived : now, USE_SHARED_ROWS);
+	switch_in(state, task_runqueue_ns_at(task, 0), arrived ? arrived : now, USE_SHARED_ROWS);
 	state->counter_failures += state->metered;
 	return 0;
 }
@@ -180,11 +179,12 @@ int BPF_PROG(sched_switch, bool preempt, struct task_struct *prev, struct task_s
 {
 	bool leaves = task_is_postmasters(prev), arrives = task_is_postmasters(next);
 	struct task_state *out, *in;
-	__u64 started, now;
+	__u64 started, now, delay;
 
 	scheduler_clock_seed(prev);
 	if (!leaves && !arrives)
 		return 0;
+	delay = task_runqueue_ns_at(next, runqueue_clock(next, true));
 	started = meter_draw(prev->nvcsw + prev->nivcsw);
 	out = leaves ? task_followed(prev) : NULL;
 	in = arrives ? task_followed(next) : NULL;
@@ -192,7 +192,7 @@ int BPF_PROG(sched_switch, bool preempt, struct task_struct *prev, struct task_s
 	if (out)
 		switch_out(out, prev, switch_state(ctx, prev), now);
 	if (in)
-		switch_in(in, next, now, 0);
+		switch_in(in, delay, now, 0);
 	return started ? meter_add(METER_SWITCH, started, RUNS_PER_TIMING) : 0;
 }
 
@@ -235,9 +235,9 @@ int BPF_PROG(sched_waking, struct task_struct *task)
 	post = task_regs(current);
 	if (!in_semaphore(post))
 		return 0;
-	started = meter_start(METER_WAKING);
+	started = meter_draw(task->nvcsw + task->pid);
 	semaphore_post(task, post);
-	return meter_stop(METER_WAKING, started);
+	return started ? meter_add(METER_WAKING, started, RUNS_PER_TIMING) : 0;
 }
 
 SEC("tp_btf/sched_process_fork")

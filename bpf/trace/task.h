@@ -147,33 +147,48 @@ static __always_inline bool task_is_postmasters(struct task_struct *task)
 
 static __always_inline bool task_is_backend(struct task_struct *task)
 {
-	return task_is_postmasters(task) && task->pid == task->tgid;
+	return (__u64)BPF_CORE_READ(task, real_parent) == control.postmaster &&
+	       task->pid == task->tgid;
+}
+
+/*
+ * The clock of a task's run queue, or 0 if the kernel has no way to it. The verifier searches all
+ * the kernel's types whenever a path follows a pointer directly, which takes about a millisecond.
+ * So only the hook that runs at every switch does that, and everything else calls a helper.
+ */
+static __always_inline __u64 runqueue_clock(struct task_struct *task, bool directly)
+{
+	if (!bpf_core_field_exists(task->se.cfs_rq->rq))
+		return 0;
+	return directly ? task->se.cfs_rq->rq->clock : BPF_CORE_READ(task, se.cfs_rq, rq, clock);
 }
 
 /* How long a task has been runnable without a CPU, if the kernel keeps count. */
-static __always_inline __u64 task_runqueue_ns(struct task_struct *task)
+static __always_inline __u64 task_runqueue_ns_at(struct task_struct *task, __u64 clock)
 {
-	__u64 total, queued, clock = 0;
+	__u64 queued;
 
 	if (!bpf_core_field_exists(task->sched_info))
 		return 0;
-	total = task->sched_info.run_delay;
 	/* run_delay grows only when the task gets a CPU, so add its present stay in the queue. */
 	queued = task->sched_info.last_queued;
-	if (queued && bpf_core_field_exists(task->se.cfs_rq->rq))
-		clock = task->se.cfs_rq->rq->clock;
-	return clock > queued ? total + clock - queued : total;
+	return task->sched_info.run_delay + (queued ? clock - earlier_of(queued, clock) : 0);
 }
 
-/* When a task that has been off a CPU until `now` became runnable, by the scheduler's own count. */
-static __always_inline __u64 task_woken_at(const struct task_state *state, struct task_struct *task,
-					   __u64 now)
+static __always_inline __u64 task_runqueue_ns(struct task_struct *task)
 {
-	__u64 off_ns = now - earlier_of(state->off_since, now), delay;
+	if (bpf_core_field_exists(task->sched_info) && task->sched_info.last_queued)
+		return task_runqueue_ns_at(task, runqueue_clock(task, false));
+	return task_runqueue_ns_at(task, 0);
+}
+
+/* When a task that has been off a CPU until `now` became runnable, given its task_runqueue_ns(). */
+static __always_inline __u64 task_woken_at(const struct task_state *state, __u64 delay, __u64 now)
+{
+	__u64 off_ns = now - earlier_of(state->off_since, now);
 
 	if (!state->asleep)
 		return now - off_ns;
-	delay = task_runqueue_ns(task);
 	return now - earlier_of(delay - earlier_of(state->run_delay, delay), off_ns);
 }
 
@@ -370,9 +385,10 @@ static __always_inline void scheduler_clock_learn(struct task_struct *task, __u6
  */
 static __always_inline void scheduler_clock_seed(struct task_struct *task)
 {
-	if (!control.scheduler_clock_offset && bpf_core_field_exists(task->se.cfs_rq->rq) &&
-	    task->se.cfs_rq->rq->clock)
-		control.scheduler_clock_offset = bpf_ktime_get_ns() - task->se.cfs_rq->rq->clock;
+	__u64 clock = control.scheduler_clock_offset ? 0 : runqueue_clock(task, false);
+
+	if (clock)
+		control.scheduler_clock_offset = bpf_ktime_get_ns() - clock;
 }
 
 /*

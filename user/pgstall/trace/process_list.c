@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
+#include "kernel/features.h"
 #include "pgstall/trace/drain.h"
 
 /* By this age a process has settled on what it is, and most connections of a storm have gone. */
@@ -16,6 +17,9 @@
 /* The kernel runs the program again for a task whose entry does not fit its buffer of 32 KB. */
 #define ENTRIES_EACH_READ (30000 / sizeof(struct process_entry))
 
+/* A process that there was no memory to follow gets another chance this often. */
+#define READINGS_PER_SEARCH 32
+
 static int by_pid(const void *first, const void *second)
 {
 	const struct process *a = first, *b = second;
@@ -23,23 +27,52 @@ static int by_pid(const void *first, const void *second)
 	return (a->now.pid > b->now.pid) - (a->now.pid < b->now.pid);
 }
 
-/* The iterator goes by pid. Returns a negative errno. */
-static int processes_read(struct bpf_link *link, struct process **processes, size_t *count)
+/* The iterator goes by pid. Stops after `most` entries. Returns a negative errno. */
+static int processes_read(struct bpf_link *link, size_t most, struct process **processes,
+			  size_t *count)
 {
 	int fd = bpf_iter_create(bpf_link__fd(link)), result;
 	struct process_entry entries[ENTRIES_EACH_READ];
-	ssize_t got;
+	ssize_t got = 0;
 
 	if (fd < 0)
 		return fd;
 	/* EAGAIN: the iterator went through many tasks without writing, and can go on. */
-	while ((got = read(fd, entries, sizeof(entries))) > 0 ||
-	       (got < 0 && (errno == EAGAIN || errno == EINTR)))
+	while (*count < most &&
+	       ((got = read(fd, entries,
+			    MIN(most - *count, ENTRIES_EACH_READ) * sizeof(*entries))) > 0 ||
+		(got < 0 && (errno == EAGAIN || errno == EINTR))))
 		for (ssize_t i = 0; i < got / (ssize_t)sizeof(*entries); i++)
 			ARRAY_APPEND(*processes, *count)->now = entries[i];
-	result = got ? -errno : 0;
+	result = got < 0 ? -errno : 0;
 	close(fd);
 	return result;
+}
+
+/*
+ * Visits only the processes of the last reading, if there can be no others. Returns false if there
+ * can, or if one has gone.
+ */
+static bool known_processes_read(struct process_list *process_list, const struct probes *probes,
+				 struct process **processes, size_t *count)
+{
+	struct known_processes *known = &probes->bpf->bss->known_processes;
+	size_t wanted = process_list->count;
+	bool complete;
+
+	if (!process_list->by_pid || !wanted || wanted > KNOWN_PROCESSES ||
+	    process_list->forks_at_search != probes->bpf->bss->totals.forks ||
+	    ++process_list->readings % READINGS_PER_SEARCH == 0)
+		return false;
+	for (size_t i = 0; i < wanted; i++)
+		known->pids[i] = process_list->processes[i].now.kernel_pid;
+	known->count = wanted;
+	complete =
+		!processes_read(process_list->link, wanted, processes, count) && *count == wanted;
+	known->count = 0;
+	if (!complete)
+		*count = 0;
+	return complete;
 }
 
 int process_list_read(struct process_list *process_list, const struct probes *probes,
@@ -49,8 +82,12 @@ int process_list_read(struct process_list *process_list, const struct probes *pr
 	const struct process *end = before ? before + process_list->count : NULL;
 	struct process *processes = NULL;
 	size_t count = 0;
-	int result = processes_read(process_list->link, &processes, &count);
+	int result = 0;
 
+	if (!known_processes_read(process_list, probes, &processes, &count)) {
+		process_list->forks_at_search = probes->bpf->bss->totals.forks;
+		result = processes_read(process_list->link, SIZE_MAX, &processes, &count);
+	}
 	probes->bpf->bss->auxiliaries_found = false;
 	if (result) {
 		free(processes);
@@ -123,16 +160,26 @@ void process_list_classify(struct process_list *process_list, const struct probe
 int process_list_adopt(const struct process_list *process_list, struct error *error)
 {
 	struct process *unused = NULL;
-	int result = processes_read(process_list->adopt_link, &unused, &(size_t){ 0 });
+	int result = processes_read(process_list->adopt_link, SIZE_MAX, &unused, &(size_t){ 0 });
 
 	free(unused);
 	return result ? error_bpf(error, "examine the server's processes", result) : 0;
 }
 
+void process_list_plan(struct process_list *process_list, const struct probes *probes)
+{
+	process_list->by_pid = kernel_has(KERNEL_TASK_LOOKUP);
+	bpf_program__set_autoload(probes->bpf->progs.process_list, !process_list->by_pid);
+	bpf_program__set_autoload(probes->bpf->progs.process_list_by_pid, process_list->by_pid);
+}
+
 int process_list_open(struct process_list *process_list, struct probes *probes,
 		      const struct server *server, struct error *error)
 {
-	process_list->link = bpf_program__attach_iter(probes->bpf->progs.process_list, NULL);
+	process_list->link = bpf_program__attach_iter(
+		process_list->by_pid ? probes->bpf->progs.process_list_by_pid
+				     : probes->bpf->progs.process_list,
+		NULL);
 	process_list->adopt_link =
 		bpf_program__attach_iter(probes->bpf->progs.process_list_adopt, NULL);
 	if (!process_list->link || !process_list->adopt_link)

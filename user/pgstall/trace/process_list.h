@@ -13,12 +13,17 @@ struct process {
 
 struct process_list {
 	struct bpf_link *link, *adopt_link;
+	bool by_pid; /* a reading can visit the known processes alone */
+	uint64_t readings, forks_at_search;
 	struct process *processes; /* by pid */
 	size_t count;
 	/* From when we attached to the last cut, the dead included. */
 	uint64_t cpu_ns, forks;
 	uint64_t backend_ns, backend_cpu_ns, backend_runqueue_ns; /* without the auxiliaries */
 };
+
+/* Before loading: chooses the program that lists them. */
+void process_list_plan(struct process_list *process_list, const struct probes *probes);
 
 /* Starts following the processes that exist; the fork hook does the same for later ones. */
 int process_list_open(struct process_list *process_list, struct probes *probes,

@@ -80,7 +80,10 @@ static void *loading_run(void *argument)
 	return NULL;
 }
 
-/* The verifier and the analysis of critical sections are most of an attach, so they overlap. */
+/*
+ * The verifier and the analysis of critical sections are most of an attach, so they overlap. Under
+ * a reservation there is no second thread, which would have to queue for a CPU anyway.
+ */
 static int programs_load(struct trace *trace, struct error *error)
 {
 	struct loading loading = { .trace = trace, .error = error };
@@ -109,6 +112,7 @@ static int tracer_attach(struct tracer *tracer, struct error *error)
 	    running_probe(&tracer->sources, trace, error) ||
 	    calibration_plan(&trace->calibration, probes, error))
 		return -1;
+	process_list_plan(&trace->process_list, probes);
 	identities_plan(&trace->identities, probes, trace->server, trace->options.identities,
 			&trace->conditions);
 	if (programs_load(trace, error) || probes_attach(probes, error) ||
