@@ -10,7 +10,7 @@ from tests.production.resources import map_named
 from tests.recording.support import Recorder, intervals_of
 
 from .scheduling import CPUS, throttled
-from .tracer import Trace
+from .tracer import Trace, is_for, total
 
 
 def check_possible(intervals, backends):
@@ -41,13 +41,20 @@ def test_two_thousand_busy_connections(build, many_descriptors):
     with Cluster(build, {"max_connections": 2020}) as cluster:
         cluster.prepare("select-only")
         cluster.load("select-only", 2000)
-        with Recorder(cluster) as recorder:
-            time.sleep(10)
-    check_possible(intervals_of(recorder.path), 2000)
+        # Attaching meets backends that have not had a CPU for seconds, which is the hard case.
+        for seconds in [2, 2, 2, 2, 10]:
+            with Recorder(cluster) as recorder:
+                time.sleep(seconds)
+            check_possible(intervals_of(recorder.path), 2000)
 
 
 def test_a_map_that_cannot_be_drained_is_counted(stage):
-    with Trace(stage) as trace:
+    """Its rows stay in the kernel, and must not be counted anew at each poll."""
+    lock = stage.lock("lwlock")
+    with Trace(stage, "-i", 0.1) as trace:
         run(["bpftool", "map", "freeze", "id", map_named(trace.process.pid, "waits")])
-        stage.contend(stage.lock("lwlock"))
-    assert trace.report["lost"]["map_reads"] > 0
+        stage.contend(lock)
+        trace.await_reports(4)
+    assert trace.reports[-1]["lost"]["map_reads"] > 0
+    assert total((row for report in trace.reports for row in report["locks"] if is_for(row, lock)),
+                 "waits") <= 1

@@ -34,6 +34,12 @@ void map_drain(const struct bpf_map *map, row_visitor *visit, void *context)
 	__u32 position = 0;
 	int result = 0;
 
+	/* Rows that cannot be deleted would be counted again at every drain. No key is all ones. */
+	memset(keys, 0xff, key_size);
+	if (bpf_map_delete_elem(bpf_map__fd(map), keys) != -ENOENT) {
+		map_failure_note();
+		result = -1;
+	}
 	/* The position is a bucket's number, which deleting behind it does not disturb. */
 	while (!result) {
 		__u32 count = BATCH, taken = 0;
