@@ -16,6 +16,7 @@
 #include "pgstall/cmd/budget.h"
 #include "pgstall/cmd/login.h"
 #include "pgstall/report/describe.h"
+#include "pgstall/trace/priority.h"
 
 /* Ending an interval waits for running probes, which takes some tens of milliseconds. */
 #define SHORTEST_INTERVAL_NS (100 * NS_PER_MS)
@@ -435,6 +436,7 @@ static int session_follow(struct session *session, struct error *error)
 	if (session->view->follows)
 		mallopt(M_ARENA_MAX, 1);
 	session->tracer = tracer_open(&session->cluster, &session->tracer_options, error);
+	priority_release();
 	if (!session->tracer)
 		return -1;
 	do {
@@ -457,6 +459,9 @@ int session_run(const struct session_options *options, const struct session_view
 
 	if (!options->budget_given && budget_default(tracer->hot, &tracer->max_overhead, error))
 		return -1;
+	/* A login needs a process of its own, and so does the trial of return probes. */
+	if (!options->dsn && tracer->hot != HOT_EXACT && !tracer->events[COUNTER_EVENT])
+		priority_reserve();
 	if (target_find(&options->target, &session.cluster, error))
 		return -1;
 	if (tracer->hot == HOT_EXACT)

@@ -13,10 +13,10 @@
 
 #include "base/capabilities.h"
 #include "kernel/features.h"
+#include "pgstall/trace/priority.h"
 #include "pgstall/trace/privileges.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-#define NICENESS (-10)
 #define BTF_MAGIC_NUMBER 0xeb9f
 
 int host_check_privileges(struct error *error)
@@ -60,9 +60,7 @@ int host_prepare(struct error *error)
 	struct rlimit files;
 
 	libbpf_set_print(getenv("PGSTALL_DEBUG") ? log_libbpf : NULL);
-	/* On a saturated host, attaching would take seconds and windows would overrun. */
-	if (getpriority(PRIO_PROCESS, 0) == 0)
-		setpriority(PRIO_PROCESS, 0, NICENESS);
+	priority_raise();
 	if (!getrlimit(RLIMIT_NOFILE, &files)) {
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);

@@ -79,8 +79,8 @@ static int hot_start(struct trace *trace, void *state, struct error *error)
 	struct hot *hot = state;
 
 	sampler_init(&hot->sampler, &hot->thread, trace);
-	return hot_thread_start(&hot->thread, &trace->probes, trace->server, trace->conditions.hot,
-				error);
+	return hot_thread_prepare(&hot->thread, &trace->probes, trace->server,
+				  trace->conditions.hot, error);
 }
 
 static void hot_collect(struct trace *trace, void *state, const struct epoch *epoch)
@@ -125,6 +125,9 @@ static int hot_advance(struct trace *trace, void *state, struct error *error)
 {
 	struct hot *hot = state;
 
+	/* Not sooner, because no thread can start while attaching has a CPU reserved. */
+	if (hot_thread_start(&hot->thread, error))
+		return -1;
 	if (hot->sampling)
 		sampler_advance(&hot->sampler);
 	return 0;

@@ -243,8 +243,8 @@ static void *hot_run(void *argument)
 	return NULL;
 }
 
-int hot_thread_start(struct hot_thread *hot, struct probes *probes, const struct server *server,
-		     enum hot_mode mode, struct error *error)
+int hot_thread_prepare(struct hot_thread *hot, struct probes *probes, const struct server *server,
+		       enum hot_mode mode, struct error *error)
 {
 	sigset_t signals = suspend_signals();
 	int result = 0;
@@ -260,12 +260,20 @@ int hot_thread_start(struct hot_thread *hot, struct probes *probes, const struct
 	if (!result && mode == HOT_EXACT)
 		result = exact_attach(hot);
 	if (!result)
-		result = -pthread_create(&hot->thread, NULL, hot_run, hot);
-	hot->started = !result;
-	if (!result)
 		return 0;
 	hot_thread_stop(hot);
 	return error_bpf(error, "attach the hot-function probes", result);
+}
+
+int hot_thread_start(struct hot_thread *hot, struct error *error)
+{
+	int result = hot->started ? 0 : pthread_create(&hot->thread, NULL, hot_run, hot);
+
+	hot->started = !result;
+	if (result)
+		return error_set(error, "cannot start a thread: %s; raise the limit on processes",
+				 strerror(result));
+	return 0;
 }
 
 void hot_thread_open_window(struct hot_thread *hot)
@@ -276,7 +284,7 @@ void hot_thread_open_window(struct hot_thread *hot)
 
 void hot_thread_pause(struct hot_thread *hot, bool paused)
 {
-	if (hot->started && hot->probes->control->hot_exact &&
+	if (hot->probes && hot->probes->control->hot_exact &&
 	    atomic_exchange(&hot->paused, paused) != paused)
 		eventfd_write(hot->wake_fd, 1);
 }

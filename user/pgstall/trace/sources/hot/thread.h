@@ -49,8 +49,11 @@ struct hot_thread {
 };
 
 /* Call it before any other thread starts: from then on it alone takes Ctrl-Z. */
-int hot_thread_start(struct hot_thread *hot, struct probes *probes, const struct server *server,
-		     enum hot_mode mode, struct error *error);
+int hot_thread_prepare(struct hot_thread *hot, struct probes *probes, const struct server *server,
+		       enum hot_mode mode, struct error *error);
+
+/* Does nothing if the thread runs already. */
+int hot_thread_start(struct hot_thread *hot, struct error *error);
 
 /* Runs hot->window, which the caller has filled in. */
 void hot_thread_open_window(struct hot_thread *hot);
