@@ -26,11 +26,11 @@ from .tracer import CLIENTS, WARM_UP_SECONDS, Window, count_transactions, cpu_ti
 from .tracer_arms import usdt_script
 from .windows import CONTROL, alternate, machine, ratio, table
 
-TURN_MS = 84
-SETTLE_SECONDS = 0.01
+TURN_MS = 25
+SETTLE_SECONDS = 0.005
 
 # pgstall polls once in this many turns, so only their sum has all of its cost.
-TURNS_PER_BLOCK = 3
+TURNS_PER_BLOCK = 10
 
 WHOLE_RUN_SECONDS = 4
 
@@ -151,6 +151,8 @@ def measure(build: Build, workload: str, options: argparse.Namespace) -> str:
         whole_run = describe_whole_run(cluster, pgbench.process.pid)
         turns: dict[str, Turn] = {"none": idle_turn}
         turns["pgstall"] = stack.enter_context(turns_of("pgstall", cluster.pid))
+        if "empty" in options.arms:
+            turns["empty"] = stack.enter_context(turns_of("empty"))
         if "bpftrace" in options.arms and build.has_usdt:
             turns["bpftrace"] = stack.enter_context(bpftrace_turns(build.postgres))
         if sampler:
@@ -170,12 +172,12 @@ def measure(build: Build, workload: str, options: argparse.Namespace) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    rivals = ["bpftrace", "pg_wait_sampling"]
+    rivals = ["empty", "bpftrace", "pg_wait_sampling"]
     parser.add_argument("--workloads", nargs="+", choices=CLIENTS,
                         default=["select-only", "tpcb", "wal-write"])
     parser.add_argument("--arms", nargs="*", choices=rivals, default=rivals, help="beside pgstall")
-    parser.add_argument("--blocks", type=int, default=80,
-                        help=f"each of {TURNS_PER_BLOCK} turns for every arm (default 80)")
+    parser.add_argument("--blocks", type=int, default=40,
+                        help=f"each of {TURNS_PER_BLOCK} turns for every arm (default 40)")
     parser.add_argument("--clients", type=int, help="instead of each workload's own")
     options = parser.parse_args()
     build = default_build()

@@ -5,6 +5,7 @@
  * the answer has the turn's beginning and end, in nanoseconds since 1970.
  *
  *   tracer-turns pgstall PID                       pgstall's own tracer, with default options
+ *   tracer-turns empty                             scheduler hooks that do nothing
  *   tracer-turns uprobes FILE ID:OFFSET:COUNTER... programs that are loaded, such as bpftrace's
  */
 #include <bpf/bpf.h>
@@ -14,12 +15,11 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-/* Nothing but a benchmark may take a running tracer's hooks off, so the core offers no call for it.
- */
+/* Only a benchmark may take a running tracer's hooks off, so the core offers no call for it. */
 #include "pgstall/trace/tracer.c" /* NOLINT(bugprone-suspicious-include) */
 
-/* For the first use of each probe, which copies a page of code in every backend. */
-#define SETTLE_NS (10 * NS_PER_MS)
+/* For the backends to meet the probes once, and the tracer to catch up with them. */
+#define SETTLE_NS (5 * NS_PER_MS)
 
 #define UPROBE_COUNTER_SHIFT 32
 
@@ -60,6 +60,7 @@ static void turn_write(uint64_t begin_ns, uint64_t end_ns)
 /* The hooks on page faults belong to a source, and the profile's timers are perf events of ours. */
 static void hooks_set(struct tracer *tracer, bool on)
 {
+	static struct attachments hooks;
 	struct trace *trace = &tracer->trace;
 	struct error error;
 
@@ -75,23 +76,32 @@ static void hooks_set(struct tracer *tracer, bool on)
 	}
 	prctl(on ? PR_TASK_PERF_EVENTS_ENABLE : PR_TASK_PERF_EVENTS_DISABLE);
 	if (!on)
-		attachments_close(&trace->probes.attachments);
-	else if (probes_attach(&trace->probes, &error))
-		errx(1, "%s", error.text);
+		attachments_close(&hooks);
+	else if (probes_attach_hooks(&trace->probes, &hooks))
+		errx(1, "cannot attach the scheduler hooks");
 }
 
-/* Polls come as often, for the time that the tracer is attached, as they always do. */
+/*
+ * Polls come as often, for the time that the tracer is attached, as they always do. The uprobes on
+ * spinlocks stay between turns, because taking them off takes ten times as long as a turn.
+ */
 static void pgstall_take_turns(pid_t pid)
 {
 	const struct tracer_options options = { .hot = HOT_SAMPLED };
 	uint64_t length_ns, unpolled_ns = 0;
 	struct cluster cluster;
+	struct probes *probes;
 	struct tracer *tracer;
 	struct error error;
 
 	if (cluster_find(pid, NULL, &cluster, &error) ||
 	    !(tracer = tracer_open(&cluster, &options, &error)))
 		errx(1, "%s", error.text);
+	probes = &tracer->trace.probes;
+	attachments_close(&probes->attachments);
+	if (uprobe_attach(&probes->server.waits, probes->server.fd, EVERY_PROCESS,
+			  &probes->attachments))
+		errx(1, "cannot attach the uprobes");
 	hooks_set(tracer, false);
 	turn_write(0, 0);
 	while (turn_read(&length_ns)) {
@@ -99,7 +109,6 @@ static void pgstall_take_turns(pid_t pid)
 
 		hooks_set(tracer, true);
 		begin_ns = turn_begin();
-		unpolled_ns += length_ns;
 		if (unpolled_ns >= POLL_NS) {
 			unpolled_ns -= POLL_NS;
 			if (tracer_poll(tracer, &error))
@@ -107,11 +116,37 @@ static void pgstall_take_turns(pid_t pid)
 		}
 		sleep_until(begin_ns + length_ns);
 		end_ns = clock_ns(CLOCK_REALTIME);
+		unpolled_ns += end_ns - begin_ns;
 		hooks_set(tracer, false);
 		turn_write(begin_ns, end_ns);
 	}
 	tracer_close(tracer);
 	cluster_close(&cluster);
+}
+
+/* What the kernel takes to call any program at the two tracepoints that pgstall needs. */
+static void empty_take_turns(void)
+{
+	const struct bpf_insn code[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
+					 { .code = BPF_JMP | BPF_EXIT } };
+	int program = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "GPL", code,
+				    ARRAY_SIZE(code), NULL);
+	uint64_t length_ns;
+
+	turn_write(0, 0);
+	while (turn_read(&length_ns)) {
+		int switches = bpf_raw_tracepoint_open("sched_switch", program);
+		int wakings = bpf_raw_tracepoint_open("sched_waking", program);
+		uint64_t begin_ns = turn_begin(), end_ns;
+
+		if (switches < 0 || wakings < 0)
+			errx(1, "cannot attach an empty program");
+		sleep_until(begin_ns + length_ns);
+		end_ns = clock_ns(CLOCK_REALTIME);
+		close(switches);
+		close(wakings);
+		turn_write(begin_ns, end_ns);
+	}
 }
 
 static uint32_t uprobe_event_type(void)
@@ -170,9 +205,12 @@ int main(int argc, char **argv)
 {
 	if (argc == 3 && !strcmp(argv[1], "pgstall"))
 		pgstall_take_turns((pid_t)strtol(argv[2], NULL, 10));
+	else if (argc == 2 && !strcmp(argv[1], "empty"))
+		empty_take_turns();
 	else if (argc > 3 && !strcmp(argv[1], "uprobes"))
 		rival_take_turns(argv[2], argv + 3, argc - 3);
 	else
-		errx(2, "usage: tracer-turns pgstall PID | uprobes FILE ID:OFFSET:COUNTER...");
+		errx(2,
+		     "usage: tracer-turns pgstall PID | empty | uprobes FILE ID:OFFSET:COUNTER...");
 	return 0;
 }

@@ -182,18 +182,27 @@ int probes_attach_hot(const struct uprobe_file *file, pid_t pid, struct attachme
 	return result ? result : uprobe_attach(&file->hot_entries, file->fd, pid, to);
 }
 
-int probes_attach(struct probes *probes, struct error *error)
+int probes_attach_hooks(const struct probes *probes, struct attachments *to)
 {
 	/* A hook that ends something is attached before the one that begins it. */
 	struct bpf_program *hooks[] = { probes->bpf->progs.sched_exit,
 					probes->bpf->progs.sched_waking,
 					probes->bpf->progs.sched_switch,
 					probes->bpf->progs.sched_fork };
+	int result = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(hooks) && !result; i++)
+		result = attachments_add(to, bpf_program__attach(hooks[i]));
+	return result;
+}
+
+int probes_attach(struct probes *probes, struct error *error)
+{
 	int result = uprobe_attach(&probes->server.waits, probes->server.fd, EVERY_PROCESS,
 				   &probes->attachments);
 
-	for (size_t i = 0; i < ARRAY_SIZE(hooks) && !result; i++)
-		result = attachments_add(&probes->attachments, bpf_program__attach(hooks[i]));
+	if (!result)
+		result = probes_attach_hooks(probes, &probes->attachments);
 	return result ? error_bpf(error, "attach the probes", result) : 0;
 }
 

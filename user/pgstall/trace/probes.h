@@ -47,7 +47,8 @@ void probes_add_hot(struct probes *probes, struct uprobe_file *file, enum hot_fu
 
 int probes_load(struct probes *probes, const struct counters *counters, struct error *error);
 
-/* Returns a negative errno. */
+/* These two return a negative errno. */
+int probes_attach_hooks(const struct probes *probes, struct attachments *to);
 int probes_attach_hot(const struct uprobe_file *file, pid_t pid, struct attachments *to);
 
 /* Attaches the probes on waits and the scheduler hooks, which count once control->armed is set. */
