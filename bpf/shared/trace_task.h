@@ -29,6 +29,7 @@ struct wait {
 	__u64 hot_generation;
 
 	__u64 status;	     /* the address of its SpinDelayStatus */
+	__u64 attempt_ip;    /* the probe before its latest exchange */
 	__u64 earlier_spins; /* PostgreSQL restarts `spins` at each sleep */
 	__u32 spins, sleeps;
 	__u64 sleeps_unseen;	 /* before we saw it */

@@ -38,7 +38,7 @@ __verified_once int stack_step(struct unwinder *unwinder, __u32 pid)
 	if (!unwinder)
 		return false;
 	regs = (struct pt_regs *)unwinder->regs;
-	if (code_find(pid, REGS_IP(regs) - 1, CODE_FRAME, &entry))
+	if (regs_have_stack_pointer(regs) && code_find(pid, REGS_IP(regs) - 1, CODE_FRAME, &entry))
 		return frame_unwind(&entry, regs, NULL);
 	if (!settings.frame_pointers || REGS_FRAME(regs) - REGS_SP(regs) > LARGEST_FRAME ||
 	    !user_read(&record, sizeof(record), REGS_FRAME(regs), NULL))

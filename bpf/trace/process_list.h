@@ -120,6 +120,17 @@ static __always_inline void process_list_cut(struct task_state *state, struct ta
 			    earlier_of(control.cut_ns, back));
 }
 
+/* A running task's registers are those of its last trap, so they hold only just after that. */
+static __always_inline bool process_list_is_spinning(const struct task_state *state,
+						     const struct wait *wait,
+						     struct task_struct *task, __u64 ran_ns)
+{
+	if (control.armed && !state->spinlock && ran_ns < IN_VAIN_NS &&
+	    s_lock_is_exchanging(wait, task_regs(task)))
+		return true;
+	return s_lock_continues(wait, task);
+}
+
 static __always_inline bool process_list_has_moved_on(const struct task_state *state,
 						      const struct wait *wait,
 						      struct task_struct *task, __u64 ran_ns)
@@ -149,7 +160,8 @@ static __always_inline void process_list_settle(struct task_state *state, struct
 	if (wait->by_scheduler && !wait->end.ns && task_arrived_unseen(state, task))
 		mark_off_cpu(state, &wait->end, task_arrival(state, task, now));
 	ran_ns = later_of(task_cpu_ns(state, now), wait->end.cpu_ns) - wait->end.cpu_ns;
-	if (!wait->end.ns || (wait->key.kind == WAIT_S_LOCK && s_lock_continues(wait, task))) {
+	if (!wait->end.ns || (wait->key.kind == WAIT_S_LOCK &&
+			      process_list_is_spinning(state, wait, task, ran_ns))) {
 		entry->wait = wait->key;
 		entry->wait_ns = now - wait->begin.ns;
 		entry->lower_bound = wait->lower_bound;

@@ -20,7 +20,7 @@ __u64 clock_period_ns;
 
 /* The start of the kernel's struct, whose header clashes with our pt_regs. */
 struct bpf_perf_event_data {
-	struct pt_regs regs;
+	sampled_regs regs;
 	__u64 sample_period;
 };
 
@@ -178,9 +178,12 @@ __verified_once int sample_copy_stack(struct sample_record *record)
 	registers_copy(record->stack.regs, user);
 	user_read(record->stack.words, sizeof(record->stack.words), REGS_SP(user), NULL);
 	found = range_holds(first, REGS_IP(user)) | range_holds(second, REGS_IP(user));
-	for (int i = 0; i < SAMPLE_STACK_WORDS; i++)
-		found |= range_holds(first, record->stack.words[i]) |
-			 range_holds(second, record->stack.words[i]);
+	for (int i = -1; i < SAMPLE_STACK_WORDS; i++) {
+		__u64 word = (i < 0 ? record->stack.regs[USER_REG_LINK] : record->stack.words[i]) &
+			     CODE_ADDRESS_MASK;
+
+		found |= range_holds(first, word) | range_holds(second, word);
+	}
 	return found;
 }
 

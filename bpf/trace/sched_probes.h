@@ -298,7 +298,7 @@ static __always_inline void fault_begin(struct task_state *state, const struct p
 }
 
 SEC(USER_FAULT_SECTION)
-int BPF_PROG(fault_start, unsigned long address, struct pt_regs *regs)
+int fault_start(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct task_state *state;
@@ -309,7 +309,7 @@ int BPF_PROG(fault_start, unsigned long address, struct pt_regs *regs)
 	started = meter_start(METER_FAULT);
 	state = task_find(task);
 	if (state)
-		fault_begin(state, regs);
+		fault_begin(state, task_regs(task));
 	return meter_stop(METER_FAULT, started);
 }
 

@@ -107,7 +107,8 @@ static __always_inline bool frame_unwind(const struct code_entry *entry, struct 
 			user_read(&REGS_SAVED(regs, i), sizeof(long), cfa + entry->frame.saved[i],
 				  remote);
 	REGS_SP(regs) = cfa;
-	return user_read(&REGS_IP(regs), sizeof(long), return_address_slot(cfa), remote);
+	return link_follow(regs) ||
+	       user_read(&REGS_IP(regs), sizeof(long), return_address_slot(cfa), remote);
 }
 
 /* The lock that a rule points at, or 0 if it is not even locked. */

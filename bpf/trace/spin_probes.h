@@ -57,7 +57,7 @@ static __always_inline void spin_entry(struct task_state *state, struct pt_regs 
 
 	spin_prepare(state, WAIT_S_LOCK, PT_REGS_PARM1(regs), &status, regs, point);
 	if (settings.sites_by_caller)
-		state->wait.key.caller = rule_apply(&point->caller, regs, NULL);
+		state->wait.key.caller = rule_apply(&point->caller, regs, NULL) & CODE_ADDRESS_MASK;
 	mark_take(state, &state->wait.begin);
 	wait_publish(&state->wait);
 }
@@ -117,6 +117,7 @@ static __always_inline void spin_attempt(struct task_state *state, struct pt_reg
 		}
 		/* Counts that are not in memory cannot show later that the loop went on. */
 		state->wait.status = point->spins_register ? 0 : address;
+		state->wait.attempt_ip = REGS_IP(regs);
 		state->wait.spins = status.spins;
 		state->wait.sleeps = status.delays;
 		mark_take(state, &state->wait.end);
@@ -135,7 +136,7 @@ static __always_inline void spin_sleep(struct task_state *state, struct pt_regs 
 	if (!spin_status_read(&status, rule_apply(&point->detail, regs, NULL)))
 		return;
 	wait = &state->wait;
-	from = rule_apply(&point->caller, regs, NULL);
+	from = rule_apply(&point->caller, regs, NULL) & CODE_ADDRESS_MASK;
 	caller = bpf_map_lookup_elem(&spin_callers, &from);
 	kind = caller && caller->in_s_lock ? WAIT_S_LOCK : WAIT_SPIN_LOOP;
 	if (!spin_is_open(wait, kind, &status)) {

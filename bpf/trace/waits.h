@@ -322,6 +322,16 @@ static __always_inline bool s_lock_continues(const struct wait *wait, struct tas
 	       status.spins > wait->spins;
 }
 
+/*
+ * Whether s_lock has made no call since the one that exchanges, which has the probe. On arm64
+ * before PostgreSQL 18 every turn exchanges, so that is where a spinner is mostly found.
+ */
+static __always_inline bool s_lock_is_exchanging(const struct wait *wait,
+						 const struct pt_regs *regs)
+{
+	return last_call_is(regs, wait->attempt_ip);
+}
+
 static __always_inline bool in_semaphore(const struct pt_regs *regs)
 {
 	long call = regs_syscall(regs);
@@ -350,7 +360,8 @@ static __always_inline bool spin_goes_on(const struct wait *wait, const struct p
 					 bool blocked)
 {
 	if (wait->key.kind == WAIT_S_LOCK)
-		return REGS_SP(regs) <= wait->status && s_lock_continues(wait, NULL);
+		return s_lock_is_exchanging(wait, regs) ||
+		       (REGS_SP(regs) <= wait->status && s_lock_continues(wait, NULL));
 	return blocked && !wait->slept && in_pg_usleep(regs);
 }
 

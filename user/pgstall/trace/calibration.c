@@ -94,7 +94,8 @@ int calibration_plan(struct calibration *calibration, struct probes *probes, str
 /* Returns the time of one call, as its caller sees it. */
 static double stub_call(int stub, enum stub_offset entry)
 {
-	stub_function *function = (stub_function *)(calibration_stubs + stub * STUB_SIZE + entry);
+	stub_function *function = (stub_function *)(calibration_stubs + stub * STUB_SIZE + entry -
+						    STUB_LANDING_BYTES);
 	uint64_t start = clock_ns(CLOCK_MONOTONIC);
 
 	for (int i = 0; i < CALLS; i++)

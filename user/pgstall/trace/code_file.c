@@ -16,6 +16,7 @@
 #define SEM_WAIT_DEPTH 5
 
 _Static_assert(FRAME_SAVED_COUNT == SAVED_REGISTERS, "the probes restore what the analysis finds");
+_Static_assert(RETURN_ADDRESS_MASK == CODE_ADDRESS_MASK, "both strip the same signature");
 _Static_assert(REG_STACK == USER_REG_SP, "the probes number registers as the analysis does");
 _Static_assert(REG_NONE == ONCPU_REG_NONE && RULE_LOAD == ONCPU_RULE_LOAD,
 	       "the probes take the analysis's rules as they are");

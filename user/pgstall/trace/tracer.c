@@ -170,8 +170,9 @@ struct tracer *tracer_open(const struct cluster *cluster, const struct tracer_op
 		return NULL;
 	}
 	last = clock_pair_read();
-	trace->conditions.tsc_per_ns =
-		(double)(last.tsc - first.tsc) / (double)(last.ns - first.ns);
+	if (CPU_TICKS_ARE_CYCLES)
+		trace->conditions.tsc_per_ns =
+			(double)(last.tsc - first.tsc) / (double)(last.ns - first.ns);
 	guard_init(&tracer->guard, options->max_overhead,
 		   running_drops_at(&tracer->sources, GUARD_NO_HOT));
 	/* This also finds those who sleep already. The scheduler shows every later sleep. */

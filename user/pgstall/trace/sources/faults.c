@@ -7,9 +7,8 @@
 #include "pgstall/server/symbols/lock_names.h"
 #include "pgstall/trace/drain.h"
 
-/* The kernel counts a fault as minor or major once it has served it, which marks the fault's end.
- */
-static int attach_fault_ends(struct probes *probes, __u64 event, struct attachments *hooks)
+static int attach_to_faults(struct probes *probes, struct bpf_program *program, __u64 event,
+			    struct attachments *hooks)
 {
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE, .config = event, .sample_period = 1, .exclude_kernel = 1
@@ -23,8 +22,7 @@ static int attach_fault_ends(struct probes *probes, __u64 event, struct attachme
 			continue;
 		if (fd < 0)
 			return -errno;
-		result = attachments_add(
-			hooks, bpf_program__attach_perf_event(probes->bpf->progs.fault_served, fd));
+		result = attachments_add(hooks, bpf_program__attach_perf_event(program, fd));
 		if (result)
 			close(fd);
 	}
@@ -34,14 +32,18 @@ static int attach_fault_ends(struct probes *probes, __u64 event, struct attachme
 static int faults_attach(struct trace *trace, void *hooks, struct error *error)
 {
 	struct probes *probes = &trace->probes;
-	int result = attach_fault_ends(probes, PERF_COUNT_SW_PAGE_FAULTS_MIN, hooks);
+	struct bpf_program *start = probes->bpf->progs.fault_start,
+			   *end = probes->bpf->progs.fault_served;
+	/* The kernel counts a fault as minor or major once it has served it. */
+	int result = attach_to_faults(probes, end, PERF_COUNT_SW_PAGE_FAULTS_MIN, hooks);
 
 	if (!result)
-		result = attach_fault_ends(probes, PERF_COUNT_SW_PAGE_FAULTS_MAJ, hooks);
+		result = attach_to_faults(probes, end, PERF_COUNT_SW_PAGE_FAULTS_MAJ, hooks);
 	probes->control->faults_since = clock_ns(CLOCK_MONOTONIC);
-	if (!result)
-		result =
-			attachments_add(hooks, bpf_program__attach(probes->bpf->progs.fault_start));
+	if (!result && bpf_program__type(start) == BPF_PROG_TYPE_PERF_EVENT)
+		result = attach_to_faults(probes, start, PERF_COUNT_SW_PAGE_FAULTS, hooks);
+	else if (!result)
+		result = attachments_add(hooks, bpf_program__attach(start));
 	return result ? error_bpf(error, "attach the probes", result) : 0;
 }
 

@@ -112,8 +112,10 @@ static struct hot_code *frame_find(struct hot_calls *hot, struct places *places,
 	uint64_t end = stack->regs[USER_REG_SP];
 	struct hot_code *code;
 
+	/* A leaf function may have no frame, and its return address in a register. */
+	end += code_around(hot, stack->regs[USER_REG_LINK] & CODE_ADDRESS_MASK) != NULL;
 	for (size_t i = 0; i < SAMPLE_STACK_WORDS; i++)
-		if (code_around(hot, stack->words[i]))
+		if (code_around(hot, stack->words[i] & CODE_ADDRESS_MASK))
 			end = stack->regs[USER_REG_SP] + (i + 1) * sizeof(*stack->words);
 	while (!(code = code_around(hot, frame->regs[USER_REG_IP])))
 		if (frame->regs[USER_REG_SP] >= end || !frame_step(places, frame))

@@ -143,29 +143,18 @@ static const struct frame_range *rule_find(struct places *places, pid_t pid, uin
 	return known->is_simple ? &known->range : NULL;
 }
 
+static bool frame_word_read(void *frame, uint64_t address, uint64_t *word)
+{
+	return frame_read(frame, address, word);
+}
+
 bool frame_step(struct places *places, struct sample_frame *frame)
 {
-	uint64_t *regs = frame->regs, cfa;
 	const struct frame_range *rule = rule_find(places, (pid_t)frame->record->pid,
-						   regs[USER_REG_IP] - (frame->depth > 0));
-	const int16_t *saved;
+						   frame->regs[USER_REG_IP] - (frame->depth > 0));
 
-	if (!rule)
+	if (!rule || !frame_apply(rule, frame->regs, frame_word_read, frame))
 		return false;
-	cfa = regs[rule->cfa_register] + rule->cfa_offset;
-	if (cfa <= regs[REG_STACK] ||
-	    !frame_read(frame, cfa + RETURN_ADDRESS_OFFSET, &regs[USER_REG_IP]))
-		return false;
-	saved = rule->saved;
-	for (int reg = 0; reg < REG_COUNT; reg++) {
-		if (reg == REG_STACK || !(REGS_PRESERVED & 1U << reg))
-			continue;
-		/* An epilogue's rule still names the slots of registers that it has popped. */
-		if (*saved)
-			frame_read(frame, cfa + *saved, &regs[reg]);
-		saved++;
-	}
-	regs[REG_STACK] = cfa;
 	frame->depth++;
 	return true;
 }
