@@ -53,8 +53,9 @@ def test_a_map_that_cannot_be_drained_is_counted(stage):
     lock = stage.lock("lwlock")
     with Trace(stage, "-i", 0.1) as trace:
         run(["bpftool", "map", "freeze", "id", map_named(trace.process.pid, "waits")])
-        stage.contend(lock)
-        trace.await_reports(4)
-    assert trace.reports[-1]["lost"]["map_reads"] > 0
+        for _ in range(4):
+            stage.contend(lock)
+            trace.await_reports(2)
+    assert any(report["lost"]["map_reads"] for report in trace.reports)
     assert total((row for report in trace.reports for row in report["locks"] if is_for(row, lock)),
-                 "waits") <= 1
+                 "waits") <= 4

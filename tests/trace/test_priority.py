@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.harness import Cluster, run, spawn, wait_until
+from tests.harness import Cluster, run, spawn, stop, wait_until
 
 from .scheduling import CPUS
 from .tracer import PGSTALL, default_environment
@@ -23,13 +23,17 @@ def test_the_reservation_lasts_only_while_attaching(build):
     policies = set()
     with Cluster(build) as cluster:
         cluster.load("select-only", 16 * len(CPUS))
-        with spawn([PGSTALL, "trace", "-p", cluster.pid], stdout=subprocess.DEVNULL,
-                   stderr=subprocess.PIPE, env=default_environment()) as tracer:
-            def has_spoken():
-                policies.add(os.sched_getscheduler(tracer.pid))
-                return select.select([tracer.stderr], [], [], 0)[0]
+        tracer = spawn([PGSTALL, "trace", "-p", cluster.pid], stdout=subprocess.DEVNULL,
+                       stderr=subprocess.PIPE, env=default_environment())
 
+        def has_spoken():
+            policies.add(os.sched_getscheduler(tracer.pid))
+            return select.select([tracer.stderr], [], [], 0)[0]
+
+        try:
             wait_until(has_spoken, "pgstall to attach", period=0.002)
             assert any(line.startswith("pgstall: tracing") for line in tracer.stderr)
             assert os.sched_getscheduler(tracer.pid) == os.SCHED_OTHER
+        finally:
+            stop(tracer)
     assert SCHED_DEADLINE in policies
