@@ -2,6 +2,7 @@
 """pg_oncpu changes all of the calls or none, and the server runs either way."""
 
 import os
+import platform
 import signal
 
 import pytest
@@ -54,8 +55,9 @@ def test_unknown_binary(build, start_hinted):
     odd = Build("odd", build.pg_config)
     [call] = [at for at in spin_displacements(build) if at in symbol(build, "s_lock")]
     with open(odd.postgres, "r+b") as file:
-        file.seek(call - 1)
-        file.write(bytes.fromhex("9090 f390 90"))
+        pause = bytes.fromhex({"x86_64": "9090 f390 90", "aarch64": "df3f03d5"}[platform.machine()])
+        file.seek(call + 4 - len(pause))
+        file.write(pause)
     server = start_hinted(odd)
     assert_off(server, "unknown server binary")
     assert server.waiter.value("SELECT count_up(10)") == "10"

@@ -4,6 +4,8 @@
 The view counts each turn that the extension takes, and the waiter reads its own loop state.
 """
 
+import platform
+
 import pytest
 
 from tests.binary.tools import delay_functions
@@ -14,7 +16,7 @@ from tests.who.support import callers
 
 from .text import changed_bytes, changed_calls, displacements
 
-BREAKPOINT = 0xcc
+BREAKPOINT = {"x86_64": 0xcc, "aarch64": 0xd4}[platform.machine()]  # its last byte
 
 
 def expected_spins(seen, moved, unhooked):

@@ -5,10 +5,12 @@ In these builds, the address of code is also its offset in the file.
 """
 
 import functools
+import platform
 import re
 from pathlib import Path
 from typing import Container
 
+from tests.binary.arm64 import branches
 from tests.binary.tools import delay_functions
 from tests.harness import Build, Cluster, run
 
@@ -20,23 +22,26 @@ def symbol(build: Build, name: str) -> range:
     return range(int(start, 16), int(start, 16) + int(size, 16))
 
 
-def _leading_to(build: Build, opcodes: bytes, targets: Container[int]) -> list[int]:
+def _leading_to(build: Build, targets: Container[int], jumps: bool) -> list[int]:
     code = build.postgres.read_bytes()
-    return [at for at in (call.end() for call in re.finditer(b"[%s]" % opcodes, code))
+    if platform.machine() == "aarch64":
+        return [at for at, target in branches(code, jumps) if target in targets]
+    opcodes = b"[\xe8\xe9]" if jumps else b"\xe8"
+    return [at for at in (call.end() for call in re.finditer(opcodes, code))
             if at + 4 + int.from_bytes(code[at:at + 4], "little", signed=True) in targets]
 
 
 @functools.cache
 def spin_displacements(build: Build) -> list[int]:
     """Where each call of perform_spin_delay, or of its part, has its last four bytes."""
-    return _leading_to(build, b"\xe8", delay_functions(Path(build.config["BINDIR"]) / "postgres"))
+    return _leading_to(build, delay_functions(Path(build.config["BINDIR"]) / "postgres"), False)
 
 
 @functools.cache
 def lwlock_displacements(build: Build) -> list[int]:
     """The same for the calls of the functions that take an LWLock, and the jumps to them."""
     names = ["LWLockAcquire"] + ["LockBufferInternal"] * (build.major >= 19)
-    return _leading_to(build, b"\xe8\xe9", {symbol(build, name).start for name in names})
+    return _leading_to(build, {symbol(build, name).start for name in names}, True)
 
 
 def displacements(build: Build) -> list[int]:

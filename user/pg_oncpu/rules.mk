@@ -9,7 +9,7 @@ PG_ONCPU_ARCHIVES := $(BUILD)/libbinary.a $(BUILD)/liboncpu.a $(BUILD)/libbase.a
 PG_ONCPU_OUT = $(BUILD)/pg_oncpu/$(firstword $(shell $(PG_CONFIG) | cksum))
 PG_ONCPU_FLAGS = $(if $(Q),--silent) -C $(PG_ONCPU_OUT) -f $(CURDIR)/user/pg_oncpu/Makefile \
 	VPATH=$(CURDIR)/user/pg_oncpu PG_CONFIG=$(PG_ONCPU_CONFIG) \
-	ARCHIVE_DIR=$(abspath $(BUILD)) BINARY_LIBS='$(BINARY_LIBS)'
+	ARCHIVE_DIR=$(abspath $(BUILD)) BINARY_LIBS='$(BINARY_LIBS)' $(if $(CROSS_COMPILE),CC='$(CC)')
 PG_ONCPU_CONFIG = $(abspath $(shell command -v $(PG_CONFIG)))
 PG_ONCPU_NEEDS = $(shell $(PG_CONFIG) --includedir-server)/postgres.h $(shell $(PG_CONFIG) --pgxs)
 

@@ -5,6 +5,7 @@
 #define NONE ONCPU_REG_NONE
 #define REGISTER(number) (0x100000ULL * ((number) + 1))
 
+/* On arm64 these are merely numbers. */
 enum {
 	RAX = 0,
 	RDX = 1,
@@ -15,8 +16,11 @@ enum {
 };
 
 /* Gives each register the value REGISTER(its DWARF number), and then stays in a loop for ever. */
+#pragma GCC visibility push(hidden)
 _Noreturn void hold(void);
 extern const char hold_loop[], hold_end[];
+#pragma GCC visibility pop
+#if defined(__x86_64__)
 __asm__(".text\n"
 	"hold:\n"
 	".set value, 0\n"
@@ -27,6 +31,19 @@ __asm__(".text\n"
 	"	incq %rdx\n"
 	"hold_loop: jmp hold_loop\n"
 	"hold_end:\n");
+#else
+__asm__(".text\n"
+	"hold:\n"
+	"	mov x0, 32 * 0x100000\n"
+	"	mov sp, x0\n"
+	".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, "
+	"23, 24, 25, 26, 27, 28, 29, 30\n"
+	"	mov x\\n, (\\n + 1) * 0x100000\n"
+	".endr\n"
+	"	add x1, x1, 1\n"
+	"hold_loop: b hold_loop\n"
+	"hold_end:\n");
+#endif
 
 static struct oncpu_range loop_range(struct oncpu_rule rule)
 {

@@ -16,6 +16,8 @@
 #include "storage/spin.h"
 #include "utils/builtins.h"
 
+#include "../../extension/processor.h"
+
 #define PAGE_BYTES 4096
 #define SECTION_TURNS 200 /* so that holders are often preempted */
 #define FRAME_WORDS 32	  /* s_lock's frame is far smaller */
@@ -137,7 +139,7 @@ Datum get_stuck(PG_FUNCTION_ARGS)
 
 	stuck_age = PG_GETARG_INT32(0);
 	sigaction(SIGRTMIN, &(struct sigaction){ .sa_handler = age_wait }, NULL);
-	__asm__ volatile("mov %%rsp, %0" : "=r"(stuck_stack));
+	STACK_POINTER_READ(stuck_stack);
 	PG_RETURN_INT64(s_lock(lock, stuck_file, 1, __func__));
 }
 
@@ -178,11 +180,12 @@ static void redirect(char *displacement)
 {
 	char *page = (char *)TYPEALIGN_DOWN(PAGE_BYTES, displacement);
 	char *end = displacement + sizeof(int32);
-	int32 value = (int32)((char *)finish_spin_delay - end);
+	int32 value = call_tail(displacement, (char *)finish_spin_delay);
 
 	if (mprotect(page, end - page, PROT_READ | PROT_WRITE | PROT_EXEC))
 		elog(FATAL, "cannot change the server: %m");
 	memcpy(displacement, &value, sizeof(value));
+	__builtin___clear_cache(displacement, end);
 	mprotect(page, end - page, PROT_READ | PROT_EXEC);
 }
 
