@@ -8,6 +8,7 @@
 
 #include <linux/types.h>
 
+#include "bpf/shared/pinned_buffers.h"
 #include "bpf/shared/terms.h"
 
 /* No real tranche has this number: from 19 there are only a few hundred. */
@@ -24,17 +25,6 @@
 #define CONTENT_SHARE_EXCLUSIVE (1ULL << 52)
 #define CONTENT_EXCLUSIVE (1ULL << 53)
 #define CONTENT_WAITERS_OFFSET 24
-
-/* A backend notes its hold beside its pin. Pins beyond these go to a hash table. */
-#define PINNED_BUFFERS 8
-
-/* PrivateRefCountEntry, which is private to bufmgr.c. */
-struct pinned_buffer {
-	__u32 buffer; /* counted from 1 */
-	__u8 status;
-	__s32 pins;
-	__u32 hold; /* enum content_hold */
-};
 
 /* BufferLockMode */
 enum content_hold {

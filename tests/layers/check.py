@@ -32,7 +32,8 @@ ALLOWED: dict[str, list[str]] = {
     "user/oncpu/lib": ["user/base", "bpf/shared", "kmod"],
     "user/oncpu/daemon": ["user/base", "user/kernel", "user/oncpu/lib", "bpf/shared", "kmod"],
     "user/oncpu/example": ["user/oncpu/lib"],
-    "user/pg_oncpu": ["user/base", "user/binary", "user/oncpu/lib", "kmod"],
+    "user/pg_oncpu": ["user/base", "user/binary", "user/oncpu/lib", "kmod",
+                      "bpf/shared/pinned_buffers.h"],
 }
 
 

@@ -14,7 +14,7 @@ from tests.harness import Cluster
 
 # As in shared.h.
 POLICIES = ["stock", "yield", "hint", "blind"]
-SETTINGS = ["policy", "max_spins", "max_linger_us", "max_lwlock_spin_us"]
+SETTINGS = ["policy", "max_spins", "max_linger_us", "max_lwlock_spin_us", "max_lwlock_spinners"]
 
 
 class Memory:

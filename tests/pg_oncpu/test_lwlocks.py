@@ -23,7 +23,8 @@ TURNS_OUT = 64
 
 @pytest.fixture(scope="module")
 def shared_server(each_major, provider):
-    with Hinted(each_major, provider.env, {"pg_oncpu.max_lwlock_spin_us": SECOND_US}) as server:
+    settings = {"pg_oncpu.max_lwlock_spin_us": SECOND_US, "pg_oncpu.max_lwlock_spinners": 1}
+    with Hinted(each_major, provider.env, settings) as server:
         yield server
 
 
@@ -63,10 +64,11 @@ def test_running_holder_is_outlasted_without_a_sleep(server, kind, way):
     assert 0 < moved["won_ns"] <= seen.wall_ns and not moved["wasted_ns"]
 
 
+@pytest.mark.parametrize("kind", ["lwlock", "content"])
 @pytest.mark.parametrize("manner", ["running", "shared"])
-def test_holder_off_its_cpu_is_not_spun_for(server, manner):
-    lock = server.lock("lwlock")
-    with server.contenders() as moved:
+def test_holder_off_its_cpu_is_not_spun_for(server, kind, manner):
+    lock = server.lock(kind)
+    with server.contenders(tranche_of(kind)) as moved:
         with server.held(lock, manner), stopped(server.holder.pid):
             server.await_off_cpu(server.holder)
             server.start_waiting(lock)
@@ -116,6 +118,45 @@ def test_tranche_where_spinning_fails_stops_and_tries_again(build, start_hinted)
     assert wait(server.lock("content"), "BufferContent", 1) == {"timeouts": 1}
     assert wait(lock, "known_waits", TURNS_OUT) == {"skipped": TURNS_OUT}
     assert wait(lock, "known_waits", 1) == {"timeouts": 1}
+
+
+def test_spinners_beyond_the_limit_queue_until_a_seat_is_free(server):
+    lock = server.lock("lwlock")
+    with server.session() as late:
+        server.await_provider("bpf", late)
+        os.sched_setaffinity(late.pid, CPUS[:1])
+        with server.contenders() as moved:
+            with held_running(server, lock):
+                server.start_waiting(lock, spins_per_delay=SLEEP_NEVER)
+                server.start_waiting(lock, waiter=late)
+            first, second = server.seen(), server.seen(late)
+        assert outcomes(moved) == {"won": 1, "deferred": 1}
+        assert not first.switches and second.switches
+
+        with server.contenders() as moved:
+            with held_running(server, lock):
+                server.start_waiting(lock, spins_per_delay=SLEEP_NEVER, waiter=late)
+            server.seen(late)
+        assert outcomes(moved) == {"won": 1}
+
+
+@pytest.mark.slow
+def test_spinner_without_a_cpu_loses_its_seat(server):
+    lock = server.lock("lwlock")
+    with server.session() as late, server.contenders() as moved:
+        server.await_provider("bpf", late)
+        os.sched_setaffinity(late.pid, CPUS[:1])
+        # The kernel preempts even a real-time holder within a second, so there are two holds.
+        with contextlib.ExitStack() as stopping:
+            with held_running(server, lock):
+                server.start_waiting(lock, spins_per_delay=SLEEP_NEVER)
+                stopping.enter_context(stopped(server.waiter.pid))
+            time.sleep(1)
+            with held_running(server, lock):
+                server.start_waiting(lock, spins_per_delay=SLEEP_NEVER, waiter=late)
+            assert not server.seen(late).switches
+        server.seen()
+    assert outcomes(moved) == {"won": 2}
 
 
 def test_nobody_spins_past_an_overdue_waiter(server):

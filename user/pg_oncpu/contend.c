@@ -10,6 +10,7 @@
 #include "pg_oncpu/lwlock_policy.h"
 #include "pg_oncpu/overdue.h"
 #include "pg_oncpu/provider.h"
+#include "pg_oncpu/seats.h"
 #include "pg_oncpu/shared.h"
 
 /* Each process learns for itself, so that learning shares no cache line. */
@@ -21,6 +22,7 @@ struct spin {
 	const struct oncpu *table; /* NULL for a blind spin */
 	uint64_t *counters;
 	uint64_t now, spun_ns;
+	struct seat seat;
 };
 
 static void count(const struct spin *spin, enum tranche_counter counter, uint64_t amount)
@@ -32,7 +34,7 @@ static enum holders holders_find(const struct spin *spin, uint64_t *id)
 {
 	struct oncpu_holders off_cpu;
 
-	if (!spin->table || !oncpu_holders(spin->table, spin->contender->lock, &off_cpu))
+	if (!spin->table || !oncpu_holders(spin->table, spin->contender->name, &off_cpu))
 		return HOLDERS_RUNNING;
 	*id = off_cpu.task.id;
 	if (off_cpu.task.state == ONCPU_PREEMPTED && off_cpu.task.cpu == (uint32_t)sched_getcpu())
@@ -55,6 +57,13 @@ static void gap_pass(struct spin *spin, uint64_t length_ns)
 	spin->spun_ns += MIN(spin->now - start, 2 * length_ns);
 }
 
+/* Most spins are won at the first look, so that needs no seat. */
+static bool may_go_on(struct spin *spin, uint64_t left_ns)
+{
+	return !spin->table || !spin->spun_ns || spin->seat.place ||
+	       seat_take(&spin->seat, spin->contender->lock, spin->now, left_ns);
+}
+
 static enum tranche_counter spin_run(struct spin *spin)
 {
 	const struct contender *contender = spin->contender;
@@ -68,6 +77,8 @@ static enum tranche_counter spin_run(struct spin *spin)
 
 		switch (spin_step(holders, yields, spin->spun_ns, bound_ns)) {
 		case STEP_LOOK:
+			if (!may_go_on(spin, bound_ns - spin->spun_ns))
+				return TRANCHE_DEFERRED;
 			gap_pass(spin, MIN(gap_ns, bound_ns - spin->spun_ns));
 			break;
 		case STEP_YIELD:
@@ -98,6 +109,7 @@ static enum tranche_counter spin_if_fit(struct spin *spin)
 		return TRANCHE_DEFERRED;
 
 	outcome = spin_run(spin);
+	seat_leave(&spin->seat);
 	last_spin_ns = spin->now;
 	if (!spin->table)
 		return outcome;

@@ -8,6 +8,7 @@
 /* One call's wish for an LWLock, or for a content lock of 19. */
 struct contender {
 	void *lock;
+	const void *name; /* under which its holders are published */
 	int mode;
 	int row; /* of struct tranche_stats */
 	const volatile proclist_head *waiters;

@@ -56,6 +56,7 @@ static bool lwlock_take_if_free(void *lock, int mode)
 static pg_noinline bool lwlock_contend(LWLock *lock, LWLockMode mode, bool (*look)(void *, int))
 {
 	return contend(&(struct contender){ .lock = lock,
+					    .name = lock,
 					    .mode = mode,
 					    .row = Min(lock->tranche, TRANCHE_ROW_OTHERS),
 					    .waiters = &lock->waiters,
@@ -116,7 +117,10 @@ static bool content_take_if_free(void *state, int mode)
 static pg_noinline bool content_contend(BufferDesc *descriptor, BufferLockMode mode,
 					bool (*look)(void *, int))
 {
+	uintptr_t name = CONTENT_LOCK_BASE + BufferDescriptorGetBuffer(descriptor);
+
 	return contend(&(struct contender){ .lock = &descriptor->state,
+					    .name = (const void *)name,
 					    .mode = mode,
 					    .row = TRANCHE_ROW_CONTENT,
 					    .waiters = &descriptor->lock_waiters,

@@ -29,6 +29,9 @@ PGDLLEXPORT void _PG_init(void);
 #define DEFAULT_MAX_LWLOCK_SPIN_US 20
 #define MAX_MAX_LWLOCK_SPIN_US 1000000
 
+/* In the model of 64 CPUs, more spinners win no more turns, and fewer leave the lock idle. */
+#define DEFAULT_MAX_LWLOCK_SPINNERS 4
+
 const struct config_enum_entry policies[] = {
 	[POLICY_STOCK] = { "stock", POLICY_STOCK, false },
 	[POLICY_YIELD] = { "yield", POLICY_YIELD, false },
@@ -45,6 +48,7 @@ int own_policy = POLICY_HINT;
 static int max_spins = DEFAULT_MAX_SPINS;
 static int max_linger_us = DEFAULT_MAX_LINGER_US;
 static int max_lwlock_spin_us = DEFAULT_MAX_LWLOCK_SPIN_US;
+static int max_lwlock_spinners = DEFAULT_MAX_LWLOCK_SPINNERS;
 
 static shmem_startup_hook_type next_shmem_startup;
 
@@ -72,6 +76,12 @@ static void max_lwlock_spin_assign(int value, void *extra pg_attribute_unused())
 		shared->max_lwlock_spin_us = value;
 }
 
+static void max_lwlock_spinners_assign(int value, void *extra pg_attribute_unused())
+{
+	if (shared && !IsUnderPostmaster)
+		shared->max_lwlock_spinners = value;
+}
+
 static void settings_define(void)
 {
 	DefineCustomEnumVariable("pg_oncpu.policy", "How to wait for a spinlock or an LWLock.",
@@ -90,6 +100,11 @@ static void settings_define(void)
 				&max_lwlock_spin_us, DEFAULT_MAX_LWLOCK_SPIN_US, 0,
 				MAX_MAX_LWLOCK_SPIN_US, PGC_SIGHUP, 0, NULL, max_lwlock_spin_assign,
 				NULL);
+	DefineCustomIntVariable("pg_oncpu.max_lwlock_spinners",
+				"How many processes may go on spinning for one LWLock at once.",
+				"0 means any number.", &max_lwlock_spinners,
+				DEFAULT_MAX_LWLOCK_SPINNERS, 0, MAX_SEATS, PGC_SIGHUP, 0, NULL,
+				max_lwlock_spinners_assign, NULL);
 #if PG_VERSION_NUM >= 150000
 	MarkGUCPrefixReserved("pg_oncpu");
 #else
@@ -106,6 +121,9 @@ static void shared_init(void)
 	for (int shard = 0; shard < SHARDS; shard++)
 		for (int counter = 0; counter < COUNTERS; counter++)
 			pg_atomic_init_u64(&shared->shards[shard].counters[counter], 0);
+	for (int row = 0; row < ONCPU_BUCKETS; row++)
+		for (int seat = 0; seat < MAX_SEATS; seat++)
+			pg_atomic_init_u64(&shared->seats[row][seat], 0);
 	pg_atomic_init_u32(&shared->last_result, 0);
 	pg_atomic_init_u32(&shared->full_minute, 0);
 	pg_atomic_init_u32(&shared->demand.statements, 0);
@@ -114,6 +132,7 @@ static void shared_init(void)
 	shared->max_spins = max_spins;
 	shared->max_linger_us = max_linger_us;
 	shared->max_lwlock_spin_us = max_lwlock_spin_us;
+	shared->max_lwlock_spinners = max_lwlock_spinners;
 }
 
 static void tranche_stats_init(void)

@@ -19,6 +19,7 @@
 #include "storage/lwlock.h"
 #include "tcop/utility.h"
 
+#include "bpf/shared/pinned_buffers.h"
 #include "pg_oncpu/demand.h"
 #include "pg_oncpu/provider.h"
 #include "pg_oncpu/shared.h"
@@ -48,10 +49,19 @@ static struct oncpu *table_open(void)
 					      .entries = server->held_lwlocks,
 					      .capacity = HELD_LWLOCKS,
 					      .stride = sizeof(struct held_lwlock) };
+	const struct oncpu_hold_array pinned = {
+		.entries = server->pinned_buffers,
+		.base = CONTENT_LOCK_BASE,
+		.length = PINNED_BUFFERS,
+		.stride = sizeof(struct pinned_buffer),
+		.number_offset = offsetof(struct pinned_buffer, buffer),
+		.mark_offset = offsetof(struct pinned_buffer, hold),
+	};
 	struct oncpu *opened = oncpu_open(&token);
 
-	if (opened && (oncpu_add_ranges(opened, server->ranges, server->range_count) < 0 ||
-		       (held.count && oncpu_set_hold_list(opened, &held) < 0))) {
+	if (opened &&
+	    (oncpu_add_ranges(opened, server->ranges, server->range_count) < 0 ||
+	     oncpu_set_hold_list(opened, &held) < 0 || oncpu_set_hold_array(opened, &pinned) < 0)) {
 		oncpu_close(opened);
 		return NULL;
 	}

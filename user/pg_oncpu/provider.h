@@ -6,6 +6,9 @@
 #include "oncpu/lib/oncpu.h"
 #include "pg_oncpu/scan.h"
 
+/* The table knows a content lock of 19 by this plus its buffer. No LWLock lies so high. */
+#define CONTENT_LOCK_BASE (1ULL << 63)
+
 /* In the postmaster, once. Only the second changes what the server does. `scan` must last. */
 int provider_init(const struct scan *scan, struct error *error);
 void provider_start(void);

@@ -94,6 +94,8 @@ static int add_calls(struct scan *scan, const struct image *image, uintptr_t bia
 		scan->held_lwlocks = statics.held_lwlocks + bias;
 		scan->num_held_lwlocks = statics.num_held_lwlocks + bias;
 	}
+	if (statics.pinned_buffers)
+		scan->pinned_buffers = statics.pinned_buffers + bias;
 	if (plan.acquire.entry.address)
 		scan->acquire_probe = plan.acquire.entry.address + bias;
 

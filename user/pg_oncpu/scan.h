@@ -23,6 +23,7 @@ struct scan {
 	size_t site_count, mapped_count; /* calls of s_lock, and those whose section is known */
 	struct redirect takers[TAKERS];	 /* without their hooks; empty if not in this version */
 	uintptr_t held_lwlocks, num_held_lwlocks; /* addresses, or 0 */
+	uintptr_t pinned_buffers;		  /* PrivateRefCountArray from 19, or 0 */
 	uintptr_t acquire_probe; /* where pgstall counts the calls of LWLockAcquire, or 0 */
 	size_t range_count;
 	struct oncpu_range

@@ -5,6 +5,7 @@
 
 #include "port/atomics.h"
 
+#include "oncpu/lib/oncpu.h"
 #include "pg_oncpu/tranche_stats.h"
 
 enum policy {
@@ -44,6 +45,9 @@ struct queued {
 
 #define OVERDUE_SLOTS 256
 
+/* The most that pg_oncpu.max_lwlock_spinners can be. */
+#define MAX_SEATS 16
+
 struct demand {
 	pg_atomic_uint32 statements;
 	pg_atomic_uint32 uses; /* not yet spent on reviews */
@@ -56,16 +60,19 @@ struct demand {
 struct shared {
 	/*
 	 * The postmaster's settings. A backend rereads its own only between statements, which is
-	 * too late for one that is waiting. The benchmark writes to these four directly.
+	 * too late for one that is waiting. The benchmark writes to these five directly.
 	 */
 	volatile int policy;
 	volatile int max_spins;
 	volatile int max_linger_us;
 	volatile int max_lwlock_spin_us;
+	volatile int max_lwlock_spinners;
 
 	volatile uint64 low_demand_until_ns own_cache_line; /* by CLOCK_MONOTONIC_COARSE */
 	struct demand demand own_cache_line;
 	union shard shards[SHARDS] own_cache_line;
+
+	pg_atomic_uint64 seats[ONCPU_BUCKETS][MAX_SEATS]; /* by a hash of the lock */
 
 	struct queued queued[QUEUED_SLOTS];	/* by the number of a PGPROC */
 	volatile uint32 overdue[OVERDUE_SLOTS]; /* such a number, by a hash of the lock */

@@ -32,7 +32,7 @@ enum tranche_counter {
 	TRANCHE_TIMEOUTS,  /* it spun for as long as it may */
 	TRANCHE_OFF_CPU,   /* it stopped, or never began, because a holder was off its CPU */
 	TRANCHE_SKIPPED,   /* it did not spin, because that has not been paying in this tranche */
-	TRANCHE_DEFERRED,  /* it did not spin, for the sake of a waiter that had queued for long */
+	TRANCHE_DEFERRED,  /* a waiter had queued for long, or enough others were spinning */
 	TRANCHE_YIELDS,	   /* times that one gave its CPU to a holder */
 	TRANCHE_WON_NS,	   /* the winners' time spinning, without their yields */
 	TRANCHE_WASTED_NS, /* the others' */

@@ -18,7 +18,7 @@ struct hint_spins {
 	uint64_t timeouts; /* it spun for as long as it may */
 	uint64_t off_cpu;  /* it stopped, or never began, because a holder was off its CPU */
 	uint64_t skipped;  /* it did not spin, because that has not been paying */
-	uint64_t deferred; /* it did not spin, for the sake of a waiter in the queue */
+	uint64_t deferred; /* it gave way to a waiter in the queue, or to other spinners */
 	uint64_t yields;   /* times that one gave its CPU to a holder */
 	uint64_t won_ns, wasted_ns; /* the time spun by those that won, and by the others */
 };
