@@ -142,6 +142,9 @@ class Guest:
         options = _DEBUG_OPTIONS if _is_debug(self.series) else machine.checks
         # A kernel without ACPI finds only one CPU in each socket.
         sockets = self._cpus if _is_debug(self.series) else 1
+        # Threads that outnumber the host's CPUs spin for each other's locks for whole time slices.
+        # A single thread moves on to the next emulated CPU as soon as one spins.
+        threads = "multi" if self._cpus <= max(2, len(os.sched_getaffinity(0))) else "single"
         output = stack.enter_context(open(folder / "output", "w", encoding="utf-8"))
         files = spawn(_share_command(folder, machine.root), stdout=output, stderr=output)
         stack.callback(stop, files)
@@ -150,7 +153,7 @@ class Guest:
         stack.enter_context(self._port)
         with theirs:
             stack.callback(stop, spawn([
-                *machine.emulator, "-accel", "tcg,thread=multi", "-m", _MEMORY,
+                *machine.emulator, "-accel", f"tcg,thread={threads}", "-m", _MEMORY,
                 "-smp", f"{self._cpus},sockets={sockets}",
                 "-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
                 "-object", f"memory-backend-memfd,id=memory,size={_MEMORY},share=on",
