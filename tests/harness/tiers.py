@@ -31,24 +31,18 @@ _BY_ID = {
     "oncpu/test_native.py": "timed",
     "packages/": "packages",
     "pg_oncpu/test_decisions.py": "timed",
-    "pg_oncpu/test_startup.py::test_one_library_serves_another_build": "builds",
+    "pg_oncpu/test_startup.py::test_one_library_serves_another_build_of_its_major": "builds",
     "production/test_chaos.py": "chaos",
     "production/test_scale.py": "timed",
     "recording/test_record.py": "timed",
     "sweep/": "timed",
     "trace/": "timed",
     "trace/test_command.py": "live",
-    "trace/test_command.py::test_durations": "timed",
-    "trace/test_command.py::test_intervals": "timed",
     "trace/test_output.py": "live",
-    "trace/test_output.py::test_text_of_a_busy_server": "timed",
-    "trace/test_holders.py::test_default_options_keep_holders_under_saturating_load[lock": "slow",
-    "trace/test_holders.py::test_default_options_keep_holders_under_saturating_load[wal-i": "slow",
-    "trace/test_hot.py::test_sampled_estimates": "slow",
-    "trace/test_workloads.py::test_bottleneck_is_found_and_waits_agree_with_usdt[exp": "slow",
+    "trace/test_workloads.py::test_bottleneck_is_found_and_waits_agree_with_usdt[experimental-19":
+        "slow",
     "verdict/": "timed",
     "verdict/test_majors.py": "live",
-    "who/test_groups.py::test_a_million": "slow",
 }
 
 

@@ -88,6 +88,7 @@ def test_server_by_child_or_directory(stage, option):
 
 @pytest.mark.parametrize("duration, seconds", [("1", 1), ("0.5s", 0.5), ("500ms", 0.5),
                                                ("0.01m", 0.6)])
+@pytest.mark.timed
 @repeats_if_stolen
 def test_durations_read_as_people_type_them(stage, duration, seconds):
     trace = Trace(stage, "-d", duration)
@@ -97,6 +98,7 @@ def test_durations_read_as_people_type_them(stage, duration, seconds):
                duration)
 
 
+@pytest.mark.timed
 @repeats_if_stolen
 def test_intervals_tile_the_duration(stage):
     trace = Trace(stage, "-d", "1s", "-i", "300ms")

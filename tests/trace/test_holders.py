@@ -317,8 +317,9 @@ def test_a_woken_waiter_without_a_cpu_holds_up_the_next(stage):
 
 
 @pytest.mark.parametrize("loads", [
-    {"wal-write": 12, "hot-page": 8, "wal-insert-spin": 4}, {"lock-manager": 32},
-    {"wal-insert-spin": 16}], ids="+".join)
+    {"wal-write": 12, "hot-page": 8, "wal-insert-spin": 4},
+    pytest.param({"lock-manager": 32}, marks=pytest.mark.slow),
+    pytest.param({"wal-insert-spin": 16}, marks=pytest.mark.slow)], ids="+".join)
 def test_default_options_keep_holders_under_saturating_load(cluster, loads):
     def holders():
         return [holder for report in trace.reports_so_far() for row in report["locks"]

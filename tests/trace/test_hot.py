@@ -89,6 +89,7 @@ def sample(cluster, start_load):
     return reports, sum(counts)
 
 
+@pytest.mark.slow
 def test_sampled_estimates_of_known_counts(stage):
     lock = stage.lock("lwlock")
     script = scratch("script") / "script.sql"

@@ -72,6 +72,7 @@ def test_top_cuts_only_text(stage):
     assert [row_for(json.report, lock)["waits"] for lock in locks] == [1, 1]
 
 
+@pytest.mark.timed
 def test_text_of_a_busy_server_fits_100_columns(stage):
     with stage.load("tpcb", 16), stage.load("wal-insert-spin", 8):
         trace = Trace(stage, "-d", 2, "--top", 100, "--event", "task-clock", *UNGUARDED,

@@ -140,6 +140,7 @@ def test_bad_options(scene, arguments, word):
 
 
 @pytest.mark.unsanitized("ASan holds on to freed memory")
+@pytest.mark.slow
 def test_a_million_query_ids(scene):
     count = 1_000_000
     with Trace(scene, "--by", "query", "--hot", "off") as trace:
