@@ -7,14 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernel/arch/ordering.h"
 #include "kernel/trials.h"
 
+#if BARRIERS_NEED_ATOMICS
+#define BASIC "the tracer cannot run"
+#else
 #define BASIC "only the basic tracer runs"
+#endif
 #define NO_PROVIDER "oncpu needs its module"
 
 static const struct feature {
 	struct kernel_feature_text text;
 	bool (*trial)(void);
+	uint32_t needs; /* earlier features, without which we cannot use it */
 } features[KERNEL_FEATURE_COUNT] = {
 	[KERNEL_TASK_STORAGE] = { { "task-storage", "BPF storage in each task", BASIC },
 				  trial_task_storage },
@@ -29,7 +35,8 @@ static const struct feature {
 	[KERNEL_REMOTE_READS] = { { "remote-reads",
 				    "bpf_copy_from_user_task in sleepable iterators",
 				    "pgstall reads for its iterator; a wait may show a poll late" },
-				  trial_remote_reads },
+				  trial_remote_reads,
+				  KERNEL_FULL_TRACER },
 	[KERNEL_SWITCH_STATE] = { { "switch-state", "sched_switch's prev_state",
 				    "a wait for I/O that ends as it begins may count twice" },
 				  trial_switch_state },
@@ -41,7 +48,8 @@ static const struct feature {
 				     trial_iterator_filter },
 	[KERNEL_TASK_LOOKUP] = { { "task-lookup", "bpf_task_from_pid",
 				   "each poll visits every task of the host" },
-				 trial_task_lookup },
+				 trial_task_lookup,
+				 KERNEL_FULL_TRACER | KERNEL_FEATURE(REMOTE_READS) },
 	[KERNEL_UPROBE_LINKS] = { { "uprobe-links", "many uprobes in one link",
 				    "probes attach and detach more slowly" },
 				  trial_uprobe_links },
@@ -95,6 +103,11 @@ static int withheld_parse(uint32_t *set, struct error *error)
 
 int kernel_features_check(struct error *error)
 {
+	/*
+	 * Until 5.11 BPF's memory counts as locked. libbpf lifts that limit at the first load,
+	 * which must come before the caller gives up CAP_SYS_RESOURCE.
+	 */
+	trial_any_program();
 	return withheld_parse(&(uint32_t){ 0 }, error);
 }
 
@@ -104,25 +117,34 @@ uint32_t kernel_features_withheld(void)
 	uint32_t set = 0;
 
 	withheld_parse(&set, &ignored);
+	for (int i = 0; i < KERNEL_FEATURE_COUNT; i++)
+		set |= set & features[i].needs ? 1U << i : 0;
 	return set;
 }
 
-bool kernel_has(enum kernel_feature feature)
+static bool trial_passes(enum kernel_feature feature)
 {
 	/* Two threads may both make a trial, and then get the same answer. */
 	static _Atomic enum {
 		UNTRIED,
-		PRESENT,
-		ABSENT
+		PASSED,
+		FAILED
 	} answers[KERNEL_FEATURE_COUNT];
 
 	if (answers[feature] == UNTRIED)
 		answers[feature] =
-			!(kernel_features_withheld() & 1U << feature) &&
-					(features[feature].trial() || !trial_any_program())
-				? PRESENT
-				: ABSENT;
-	return answers[feature] == PRESENT;
+			features[feature].trial() || !trial_any_program() ? PASSED : FAILED;
+	return answers[feature] == PASSED;
+}
+
+bool kernel_has(enum kernel_feature feature)
+{
+	if (kernel_features_withheld() & 1U << feature)
+		return false;
+	for (int i = 0; i < KERNEL_FEATURE_COUNT; i++)
+		if (features[feature].needs & 1U << i && !trial_passes(i))
+			return false;
+	return trial_passes(feature);
 }
 
 uint32_t kernel_lacks(uint32_t wanted)

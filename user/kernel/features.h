@@ -14,7 +14,7 @@
 /* Names features, separated by commas, to do without even if the kernel has them. */
 #define KERNEL_LACKS_VARIABLE "PGSTALL_KERNEL_LACKS"
 
-/* A kernel that lacks any of these gets the basic tracer. */
+/* A kernel that lacks any of these gets the basic tracer, or on arm64 none. */
 #define KERNEL_FULL_TRACER                                                                         \
 	(KERNEL_FEATURE(TASK_STORAGE) | KERNEL_FEATURE(TASK_REGISTERS) | KERNEL_FEATURE(ATOMICS) | \
 	 KERNEL_FEATURE(ATTACH_COOKIES))
@@ -27,7 +27,7 @@ struct kernel_feature_text {
 
 const struct kernel_feature_text *kernel_feature_describe(enum kernel_feature feature);
 
-/* Fails if KERNEL_LACKS_VARIABLE names something that is no feature. */
+/* Fails if KERNEL_LACKS_VARIABLE names something that is no feature. Call it first. */
 int kernel_features_check(struct error *error);
 
 /* The KERNEL_FEATURE() bits of those that KERNEL_LACKS_VARIABLE names. */
