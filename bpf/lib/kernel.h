@@ -18,6 +18,7 @@
 #define TASK_WAKING 0x200
 #define TASK_FROZEN 0x8000
 
+#define PF_EXITING 0x4
 #define PF_FROZEN 0x10000 /* before TASK_FROZEN */
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

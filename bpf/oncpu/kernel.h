@@ -5,7 +5,6 @@
 
 #include "bpf/lib/kernel.h"
 
-#define PF_EXITING 0x4
 #define PID_MAX_LIMIT (1 << 22)
 #define CLOCK_MONOTONIC 1
 
