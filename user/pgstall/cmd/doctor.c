@@ -85,15 +85,18 @@ static void explain_tracer(const struct tracer *tracer)
 	const struct conditions *conditions = &tracer_peek(tracer)->conditions;
 	struct section_coverage coverage;
 
-	finding("ok", "probes load and attach; their floor is %s",
-		format_ns((double)conditions->floor_ns).text);
+	if (conditions->basic_tracer)
+		finding("part", "the basic tracer's probes load and attach");
+	else
+		finding("ok", "probes load and attach; their floor is %s",
+			format_ns((double)conditions->floor_ns).text);
 	if (tracer_exact_waits_problem(tracer))
 		finding("n/a", "--waits exact: %s", tracer_exact_waits_problem(tracer));
 	if (conditions->has_acquires)
 		finding("ok", "LWLock acquisitions can be counted");
 	if (conditions->has_lookups)
 		finding("ok", "hash lookups can be counted");
-	for (size_t i = 0; tracer_coverage(tracer, i, &coverage); i++)
+	for (size_t i = 0; !conditions->basic_tracer && tracer_coverage(tracer, i, &coverage); i++)
 		finding(coverage.mapped == coverage.sites ? "ok" : "part",
 			"critical sections mapped in %s: %zu of %zu (%.1f%%)", coverage.file,
 			coverage.mapped, coverage.sites,

@@ -52,6 +52,7 @@ struct conditions {
 	bool has_acquires, has_lookups;
 	bool has_wait_events, has_lock_roots, has_sessions, has_profile, has_hint_spins;
 	bool own_content_locks; /* BufferContent is not taken through LWLockAcquire */
+	bool basic_tracer;	/* the kernel let it seek no holders, lock tags or page faults */
 	uint64_t floor_ns;
 	double tsc_per_ns;
 	struct counter_source counters[COUNTER_COUNT];

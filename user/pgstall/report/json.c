@@ -164,7 +164,8 @@ static void write_element(json_t *row, void *context)
 /* Writes row by row: as one tree, a few thousand locks would take more memory than all the rest. */
 static void write_table(FILE *out, const struct snapshot *snapshot, const struct row_table *table)
 {
-	if (!table_was_measured(table, snapshot)) {
+	if (!table_was_measured(table, snapshot) ||
+	    (table == &section_fault_rows && snapshot->conditions.basic_tracer)) {
 		fprintf(out, ",\"%s\":null", table->name);
 		return;
 	}

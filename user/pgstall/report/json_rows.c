@@ -170,6 +170,7 @@ json_t *json_of_lock(const struct snapshot *snapshot, const struct lock_row *row
 {
 	json_t *object = json_of_key(snapshot, &row->key);
 	const struct waits *waits = &row->waits;
+	bool basic = snapshot->conditions.basic_tracer;
 	struct lock_figures figures;
 
 	lock_figures(snapshot, row, &figures);
@@ -189,7 +190,7 @@ json_t *json_of_lock(const struct snapshot *snapshot, const struct lock_row *row
 	object_set(object, "runqueue_ns", json_of_whole(figures.runqueue_ns));
 	object_set(object, "unexamined_ns", json_of_count(waits->unexamined_ns));
 	object_set(object, "backoff_ns",
-		   json_of_count_if(row->key.kind == LOCK_SPINLOCK &&
+		   json_of_count_if(row->key.kind == LOCK_SPINLOCK && !basic &&
 					    snapshot->conditions.has_wait_events,
 				    waits->backoff_ns));
 	object_set(object, "max_ns", json_of_whole(figures.max_ns));
@@ -218,8 +219,8 @@ json_t *json_of_lock(const struct snapshot *snapshot, const struct lock_row *row
 	set_counters(object, "held_", &figures.held_on_cpu);
 	object_set(object, "held_functions", json_of_functions(row));
 	object_set(object, "histogram", histogram_report(row->buckets));
-	object_set(object, "holders", json_of_holders(snapshot, row));
-	object_set(object, "lock_tags", json_of_tags(snapshot, row));
+	object_set(object, "holders", basic ? json_null() : json_of_holders(snapshot, row));
+	object_set(object, "lock_tags", basic ? json_null() : json_of_tags(snapshot, row));
 	return object;
 }
 

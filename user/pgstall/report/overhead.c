@@ -35,6 +35,9 @@ static void note_drop(const struct snapshot *snapshot, struct conditions *condit
 void conditions_with_drops(const struct snapshot *snapshot, struct conditions *conditions)
 {
 	*conditions = snapshot->conditions;
+	/* That tracer has nothing for the guard to drop, and says itself what it lacks. */
+	if (conditions->basic_tracer)
+		return;
 	note_drop(snapshot, conditions, "LWLock acquisitions and hash lookups",
 		  snapshot->overhead.hot_off_ns,
 		  conditions->hot == HOT_EXACT ? "their counts are lower bounds"

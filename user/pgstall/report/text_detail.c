@@ -238,7 +238,8 @@ void write_lock_detail(FILE *out, const struct snapshot *snapshot, const struct 
 	if (row->key.page.relfilenode)
 		write_wrapped(out, 2, "%s", page_label(snapshot, &row->key.page).text);
 	write_tags(out, snapshot, row);
-	write_holders(out, row);
+	if (!snapshot->conditions.basic_tracer)
+		write_holders(out, row);
 	if (lock_kinds[row->key.kind].has_modes)
 		write_modes(out, &row->waits);
 	write_costs(out, snapshot, row, &figures.cost);
