@@ -5,6 +5,10 @@
  * Linux 6.1's BPF has no fence, and no load or store that acquires or releases. Its one ordered
  * operation is an atomic one that returns a value, so a weakly ordered processor gets an exchange
  * on the stack for each barrier. On any other, only the compiler has to be held back.
+ *
+ * arm64's JIT compiler makes that exchange `swpal`, or an exclusive pair and then `dmb ish`. Each
+ * keeps all earlier accesses ahead of all later ones, whatever their addresses. So does a
+ * compare-and-swap, but only if it succeeds.
  */
 #ifndef BPF_LIB_BARRIER_H
 #define BPF_LIB_BARRIER_H

@@ -40,7 +40,11 @@ struct remote_piece {
 
 #define REMOTE_MOST_PIECES 128
 
-/* Like remote_read() for each piece, but with one system call. */
+/*
+ * Like remote_read() for each piece, but with one system call. The pieces are read in their order
+ * on any processor: the kernel unpins each one's pages with an atomic operation that is a full
+ * barrier.
+ */
 bool remote_gather(const struct remote *remote, const struct remote_piece *pieces, size_t count);
 
 /* 0 if it cannot be read. */

@@ -8,8 +8,10 @@
 /* PostgreSQL's slock_t, which is 0 while the lock is free. */
 typedef uint32_t spinlock_word;
 
-/* One turn of a spin loop. `yield` takes no time on most cores, so this waits as PostgreSQL does.
- */
+/* As much of an instruction as a breakpoint replaces. */
+typedef uint32_t breakpoint_word;
+
+/* One turn of a spin loop, as in PostgreSQL. On most cores, `yield` would take no time. */
 static inline void cpu_relax(void)
 {
 	__asm__ volatile("isb" ::: "memory");

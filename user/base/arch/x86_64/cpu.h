@@ -8,6 +8,9 @@
 /* PostgreSQL's slock_t, which is 0 while the lock is free. */
 typedef uint8_t spinlock_word;
 
+/* As much of an instruction as a breakpoint replaces. */
+typedef uint8_t breakpoint_word;
+
 /* One turn of a spin loop. */
 static inline void cpu_relax(void)
 {
