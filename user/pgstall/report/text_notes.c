@@ -143,7 +143,7 @@ void write_notes(FILE *out, const struct snapshot *snapshot)
 	if (conditions->hot == HOT_SAMPLED && snapshot->hot_windows)
 		write_wrapped(out, 0, "Calls are estimated from %" PRIu64 " sampling windows.",
 			      snapshot->hot_windows);
-	if (!conditions->counters[COUNTER_CYCLES].name[0])
+	if (!conditions->counters[COUNTER_CYCLES].name[0] && conditions->tsc_per_ns > 0)
 		fputs("CYCLES come from the TSC.\n", out);
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		if (conditions->counters[i].name[0])
