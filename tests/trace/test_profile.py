@@ -181,7 +181,7 @@ def test_the_profile_agrees_with_perf(cluster):
         perf = spawn(["perf", "record", "-a", "-e", "cpu-clock", "-F", 1499, "-N", "-B",
                       "-o", data], stderr=subprocess.DEVNULL)
         wait_until(lambda: data.exists() and data.stat().st_size, "perf to start")
-        trace = Trace(cluster, "-d", 20, "--sample-rate", 997)
+        trace = Trace(cluster, "-d", 40)
         trace.finish(None)
         perf.send_signal(signal.SIGINT)
         perf.wait(60)
