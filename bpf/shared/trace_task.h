@@ -44,8 +44,7 @@ struct wait {
 	__u8 lower_bound;
 	__u8 by_scheduler; /* no probe marks its end: it ends when the task gets its CPU back */
 	__u8 slept;
-	__u8 off_cpu_only;  /* it began as the task left its CPU, so the counters have no part in it
-			     */
+	__u8 off_cpu_only;  /* it began as the task left its CPU, so no counter ran in it */
 	__u8 woken_in_vain; /* its last wake-up did not take it off the wait list */
 	__u8 spun_in_vain;  /* before it last left its CPU */
 	__u8 in_queue;	    /* it is among the waiters that its lock's holders are charged for */
@@ -61,8 +60,7 @@ struct hold {
 	__u64 state;			  /* from off_start until woken */
 };
 
-/* One absence of a spinlock's holder. It was in `blamed.state` until `woken`, and then preempted.
- */
+/* One absence of a spinlock's holder: in `blamed.state` until `woken`, and then preempted. */
 struct absence {
 	__u64 start, woken, end;
 	struct blamed_holder blamed;

@@ -21,6 +21,7 @@ static __always_inline void cut_make(void)
 	control.armed = control.armed_wanted;
 	control.cut_wanted = false;
 	WRITE_ONCE(control.epoch, closing_epoch());
+	/* A hook that sees this time must also see the new epoch: see absence_count(). */
 	store_release(control.cut_ns, bpf_ktime_get_ns());
 }
 
@@ -37,6 +38,7 @@ static __always_inline void clocks_at(struct task_clocks *clocks, const struct t
 	delay -= earlier_of(delay - earlier_of(state->run_delay, delay),
 			    queued_until - earlier_of(time, queued_until));
 	clocks->alive_ns = time - earlier_of(state->born, time);
+	/* switch_out() releases this after `on_since`, so no spell on a CPU counts twice. */
 	clocks->cpu_ns = load_acquire(state->cpu_ns) + time - earlier_of(queued_until, time);
 	clocks->runqueue_ns = delay - earlier_of(state->runqueue_before, delay);
 }
@@ -47,6 +49,7 @@ __verified_once int clocks_keep(struct task_state *state, __u64 cut_ns, __u64 no
 	if (!state)
 		return 0;
 	clocks_at(&state->at_cut, state, bpf_get_current_task_btf(), state->on_since, cut_ns, now);
+	/* This vouches for `at_cut`, and is seen before the clocks move on. */
 	store_release(state->cut_ns, cut_ns);
 	return 0;
 }
@@ -58,6 +61,7 @@ static __always_inline void clocks_at_cut(struct task_clocks *clocks,
 	__u64 cut_ns = READ_ONCE(control.cut_ns);
 
 	clocks_at(clocks, state, task, on_since, cut_ns, now);
+	/* If the clocks just read had moved on, clocks_keep() has run, and its copy shows. */
 	barrier_acquire();
 	if (load_acquire(state->cut_ns) == cut_ns)
 		*clocks = state->at_cut;
@@ -114,7 +118,8 @@ __verified_once int absence_cut(struct task_state *state, __u64 woken, __u64 unt
 /* The task has got a CPU. `rows` is 0 or USE_SHARED_ROWS. */
 static __always_inline void absence_count(struct task_state *state, __u64 now, __u32 rows)
 {
-	__u64 from = state->off_since, cut_ns = READ_ONCE(control.cut_ns), whole = now - from;
+	/* With a new cut and the old epoch, each part of the absence would go to the wrong one. */
+	__u64 from = state->off_since, cut_ns = load_acquire(control.cut_ns), whole = now - from;
 	__u32 epoch = READ_ONCE(control.epoch);
 
 	if (from < cut_ns) {

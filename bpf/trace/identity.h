@@ -60,6 +60,7 @@ __verified_once int stack_store(struct task_state *state, __u64 in_probe, __u64 
 				      in_probe ? &state->unwinders[1].stack
 					       : &state->unwinders[0].stack);
 		stored->pid = state->pid;
+		/* Another CPU that sees this hash gives out the id, so the row must be whole. */
 		store_release(stored->hash, hash);
 	}
 	if (stored && stored->hash == hash)

@@ -24,7 +24,11 @@ static __always_inline __u64 code_pages(struct task_struct *task)
 	return BPF_CORE_READ(mm, exec_vm) - (BPF_CORE_READ(mm, uprobes_state.xol_area) != NULL);
 }
 
-/* Whether what the caller has read of a task since it took `switches` may be stale. */
+/*
+ * Whether what the caller has read of a task since it acquired `switches` may be stale. The barrier
+ * keeps those reads ahead of this check. switch_out() counts the switch before it releases
+ * `on_since`, so a whole run that fell in between shows in one or the other.
+ */
 static __always_inline bool task_has_run(const struct task_state *state, __u64 switches)
 {
 	barrier_acquire();
@@ -154,6 +158,7 @@ static __always_inline void process_list_settle(struct task_state *state, struct
 	if (!ticket)
 		return;
 	bpf_probe_read_kernel(wait, sizeof(*wait), &state->wait);
+	/* The copy lies between two reads of the ticket, so it is of one wait if they agree. */
 	barrier_acquire();
 	if (READ_ONCE(state->wait.ticket) != ticket || now <= wait->begin.ns)
 		return;
@@ -226,6 +231,7 @@ static __always_inline int process_list_visit(struct seq_file *output, struct ta
 	    sleep_kind_of(state->event) != NOT_A_SLEEP && in_semaphore(task_regs(task)))
 		process_list_adopt_waiter(state, task);
 	now = bpf_ktime_get_ns();
+	/* If this is 0, all that switch_out() wrote before it is there to be read. */
 	on_since = load_acquire(state->on_since);
 	if (task_arrived_unseen(state, task))
 		on_since = task_arrival(state, task, now);

@@ -139,11 +139,15 @@ static __always_inline void switch_out(struct task_state *state, struct task_str
 	state->off_since = now;
 	state->asleep = task_state != TASK_RUNNING;
 	state->event = state->asleep ? sleep_event(state, regs) : 0;
+	state->switches++;
+	/*
+	 * A listing trusts the fields above once it sees 0 here. The total grows only after that,
+	 * so that task_cpu_ns() never counts this spell twice.
+	 */
 	store_release(state->on_since, 0);
 	store_release(state->cpu_ns, state->cpu_ns + now - on_since);
 	if (bpf_core_field_exists(task->sched_info))
 		state->run_delay = task->sched_info.run_delay;
-	state->switches++;
 
 	for_io = task_state & TASK_UNINTERRUPTIBLE && state->event && regs_in_syscall(regs);
 	if (for_io || state->in_io_call)
@@ -221,8 +225,7 @@ static __always_inline void semaphore_post(struct task_struct *task, const struc
 	queue_wake(waker, wait, state->posted_at);
 }
 
-/* The waker is tested first, because it is in this CPU's cache and the task that it wakes is not.
- */
+/* The waker is tested first, because it is in this CPU's cache and the woken task is not. */
 SEC("tp_btf/sched_waking")
 int BPF_PROG(sched_waking, struct task_struct *task)
 {

@@ -101,6 +101,8 @@ static __always_inline bool frame_unwind(const struct code_entry *entry, struct 
 {
 	__u64 cfa = register_read(regs, entry->reg) + entry->frame.cfa_offset;
 
+	/* Or a caller's loop keeps the address of each saved register on the stack. */
+	barrier_var(regs);
 #pragma unroll
 	for (int i = 0; i < SAVED_REGISTERS; i++)
 		if (entry->frame.saved[i])

@@ -175,6 +175,7 @@ __verified_once int spinlock_blame(struct wait *wait, __u64 to, bool stayed_held
 	queued = history_blame(history, wait, earlier_of(wait->resumed_at, to));
 	history_find_cause(history, wait, wait->blamed_until);
 	spinning = history_blame(history, wait, to);
+	/* An absence that was replaced before we read its slot must show as forgotten. */
 	barrier_acquire();
 	is_whole = !history || history->forgotten_until <= from;
 	if (stayed_held && is_whole && before.pid == wait->cause.pid) {

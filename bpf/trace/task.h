@@ -205,6 +205,7 @@ static __always_inline struct task_state *task_adopt(struct task_struct *task)
 		state->run_delay = state->runqueue_before = task_runqueue_ns(task);
 		state->absence = HOLDER_UNKNOWN;
 		state->off_since = bpf_ktime_get_ns();
+		/* The hooks leave the state alone until task_followed() acquires this. */
 		store_release(state->born, state->off_since);
 	}
 	return state;
@@ -212,6 +213,7 @@ static __always_inline struct task_state *task_adopt(struct task_struct *task)
 
 static __always_inline __u64 task_cpu_ns(const struct task_state *state, __u64 now)
 {
+	/* A total that has the last spell comes with `on_since` cleared: it never counts twice. */
 	__u64 before = load_acquire(state->cpu_ns), since = READ_ONCE(state->on_since);
 
 	return since && now > since ? before + now - since : before;
@@ -364,8 +366,7 @@ static __always_inline void counters_record(struct counter_reading row[COUNTER_C
 	}
 }
 
-/* Every CPU reads the offset of the scheduler's clock, so it is written only after this much drift.
- */
+/* Every CPU reads the offset of the scheduler's clock, so only this much drift rewrites it. */
 #define CLOCK_DRIFT_NS 50000
 
 static __always_inline void scheduler_clock_learn(struct task_struct *task, __u64 arrived)
@@ -425,12 +426,14 @@ static __always_inline struct task_state *probe_enter(void)
 	if (!state->on_since)
 		switch_in_recover(state);
 	WRITE_ONCE(state->in_probe, true);
+	/* A listing that sees any of this probe's changes to the wait must also see the flag. */
 	barrier_release();
 	return state;
 }
 
 static __always_inline int probe_leave(struct task_state *state)
 {
+	/* A listing that acquires this sees the wait as the probe has left it. */
 	store_release(state->in_probe, false);
 	return 0;
 }

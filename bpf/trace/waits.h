@@ -300,7 +300,9 @@ static __always_inline void wait_reset(struct wait *wait, enum wait_kind kind)
 	wait->blames[0].ns = 0;
 }
 
-/* Shows the wait to the scheduler hooks and the task iterator, once its fields and `begin` are set.
+/*
+ * Shows the wait to the scheduler hooks and the task iterator, once its fields and `begin` are set.
+ * The iterator runs on another CPU, and acquires the ticket before it copies them.
  */
 static __always_inline void wait_publish(struct wait *wait)
 {

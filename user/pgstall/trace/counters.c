@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/arch/cpu.h"
 #include "base/util.h"
 #include "pgstall/trace/arch/stall_event.h"
 
@@ -159,6 +160,10 @@ int counters_open(struct counters *counters, const char *const names[COUNTER_COU
 		named_counter_open(counters, COUNTER_CYCLES, "cycles", conditions, &ignored);
 	if (pmu && !counters->fds[COUNTER_STALLED])
 		stall_counter_open(counters, &conditions->counters[COUNTER_STALLED]);
+	if (!CPU_TICKS_ARE_CYCLES && !counters->fds[COUNTER_CYCLES])
+		conditions_lack(
+			conditions, "cycles",
+			"only a PMU counts them on this processor; a virtual machine needs one passed through");
 	if (!counters->fds[COUNTER_STALLED])
 		conditions_lack(
 			conditions, "stalled cycles",

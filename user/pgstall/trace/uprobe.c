@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/arch/cpu.h"
 #include "kernel/features.h"
 #include "kernel/uprobe_link.h"
 
@@ -76,11 +77,13 @@ static int attach(const struct uprobe_set *set, int file_fd, pid_t pid, struct a
 /* A process that cannot be read has gone, and has no calls to miss. */
 static bool is_missing(const struct uprobe_set *set, int file_fd, pid_t pid)
 {
-	uint8_t in_file, in_memory;
-	struct iovec ours = { &in_memory, 1 }, theirs = { (void *)set->witness.address, 1 };
+	breakpoint_word in_file, in_memory;
+	const ssize_t size = sizeof(in_file);
+	struct iovec ours = { &in_memory, size }, theirs = { (void *)set->witness.address, size };
 
-	return set->witness.address && pread(file_fd, &in_file, 1, (off_t)set->offsets[0]) == 1 &&
-	       process_vm_readv(pid ?: set->witness.pid, &ours, 1, &theirs, 1, 0) == 1 &&
+	return set->witness.address &&
+	       pread(file_fd, &in_file, size, (off_t)set->offsets[0]) == size &&
+	       process_vm_readv(pid ?: set->witness.pid, &ours, 1, &theirs, 1, 0) == size &&
 	       in_memory == in_file;
 }
 
