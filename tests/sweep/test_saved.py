@@ -26,6 +26,27 @@ def test_text_gives_the_knee_and_each_reason_and_no_bystander():
     assert "still grows at 2 clients" in growing and "XidGen" not in growing
 
 
+def test_a_finding_that_takes_over_later_is_quoted_too():
+    changing = copy.deepcopy(MASTER)
+    changing["points"][3]["verdict"] |= {
+        "summary": "No CPU is free.", "next_step": "Add some.",
+        "findings": [{"id": "cpu_shortage", "title": "No CPU is free"}]}
+    text = sweep("--load", save(changing))
+    assert "With 8 clients: No CPU is free.\n  Add some.\n" in text
+    assert f"With 64 clients: {TITLE}: much of the working time.\n  Many waits.\n  Act.\n" in text
+    picture = " ".join(ElementTree.fromstring(sweep("--load", save(changing), "-o-")).itertext())
+    assert "No CPU is free. With 64 clients: Backends queue" in " ".join(picture.split())
+    assert sweep("--load", save(MASTER)).count("With ") == 1
+
+
+def test_a_lock_that_a_patch_cures_is_shown_for_both_sweeps():
+    cured = save(document({1: 1000, 64: 60000}, None))
+    page = sweep("--load", cured, "--against", save(MASTER), "--html", "-")
+    assert page[page.index("id='locks'"):].count("<polyline") == 2
+    assert page[page.index("id='clients-64'"):].count("<dt>XidGen") == 2
+    assert "ProcArray" not in page
+
+
 def test_two_sweeps_are_compared_at_the_counts_that_they_share():
     both = ["--load", save(PATCHED, "patched.json"), "--against", save(MASTER, "master.json")]
     report = json.loads(sweep(*both, "--format", "json"))
@@ -44,7 +65,7 @@ def test_a_comparison_says_what_weakens_it():
     for point in other["points"]:
         del point["runs"][1:]
     text = " ".join(sweep("--load", save(other), "--against", save(MASTER)).split())
-    assert "From before to sweep" in text and "one run shows no noise" in text
+    assert "From before to sweep" in text and "too few runs to judge" in text
     assert "commands differ" in text and "16 and 8 CPUs" in text
     assert "no client count in common" in sweep("--load", save(document({3: 1}, None)),
                                                 "--against", save(MASTER))

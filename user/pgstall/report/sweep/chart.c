@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Draws each panel. They share one axis, on which every client count has a column of equal width.
- */
+/* Draws each panel. On their common axis, every client count has a column of equal width. */
 #include "pgstall/report/sweep/chart.h"
 
 #include <math.h>
@@ -140,7 +139,7 @@ static void legend_add(struct panel *panel, const char *colour, const char *text
 	int width, y;
 
 	text_clean(cut, colour ? LEGEND_BYTES + 1 : sizeof(cut), text, strlen(text));
-	width = (int)strlen(cut) * LETTER_WIDTH + 28;
+	width = (int)strlen(cut) * LETTER_WIDTH + 34;
 	if (panel->legend_x + width > PANEL_WIDTH) {
 		panel->legend_x = 0;
 		panel->legend_line++;
@@ -213,7 +212,7 @@ static void medians_draw(struct panel *panel, size_t offset, size_t highest,
 			 struct cell (*format)(double))
 {
 	const struct overlay *overlay = panel->overlay;
-	struct series series[OVERLAY_CURVES];
+	struct series series[OVERLAY_CURVES] = { 0 };
 	double most = 0;
 
 	for (size_t i = 0; i < overlay->curve_count; i++) {
@@ -364,10 +363,11 @@ static void locks_draw(struct panel *panel)
 			lock_line_add(&lines, overlay, i, part_words[PART_HEAVYWEIGHT],
 				      part_colours[PART_HEAVYWEIGHT],
 				      offsetof(struct curve_point, heavyweight_ns));
-		for (size_t lock = 0; lock < curve->lock_count; lock++)
-			lock_line_add(&lines, overlay, i, curve->locks[lock].label, NULL,
-				      offsetof(struct curve_point, wait_ns) +
-					      curve->locks[lock].index * sizeof(double));
+		for (size_t lock = 0; lock < curve->listed_count; lock++)
+			if (overlay_blames(overlay, &curve->locks[lock]))
+				lock_line_add(&lines, overlay, i, curve->locks[lock].label, NULL,
+					      offsetof(struct curve_point, wait_ns) +
+						      curve->locks[lock].index * sizeof(double));
 	}
 	if (!lines.count) {
 		fprintf(panel->out, "<text class='faint' y='%d'>%s</text>\n", TOP,

@@ -97,6 +97,7 @@ static void verdict_read(struct curve_point *point, const json_t *verdict)
 	/* The summary opens with a finding only if that is what limits the server. */
 	if (strncmp(point->summary, title, strlen(title)) != 0)
 		first = NULL;
+	point->id = text_of(first, "id");
 	point->title = text_of(first, "title");
 	point->evidence = text_of(first, "evidence");
 	point->object = text_of(first, "object");
@@ -133,7 +134,7 @@ static bool point_read(struct curve_point *point, const json_t *json)
 /* A lock's kind goes in front where its name alone could be taken for an LWLock's. */
 static void lock_add(struct curve *curve, const json_t *json, size_t index)
 {
-	struct curve_lock *lock = &curve->locks[curve->lock_count++];
+	struct curve_lock *lock = &curve->locks[curve->listed_count++];
 	const char *prefix = NULL;
 
 	for (int kind = 0; kind < LOCK_KIND_COUNT; kind++)
@@ -145,18 +146,19 @@ static void lock_add(struct curve *curve, const json_t *json, size_t index)
 }
 
 /* Every point lists the same locks, in the same order. */
-static void locks_read(struct curve *curve, const json_t *points)
+static void locks_add(struct curve *curve, const json_t *points, bool limiting)
 {
 	for (size_t index = 0; index < SWEEP_TOP_LOCKS; index++) {
-		for (size_t i = 0; i < json_array_size(points); i++) {
-			const json_t *lock = json_array_get(
-				json_object_get(json_array_get(points, i), "locks"), index);
+		const json_t *lock = NULL;
+		bool limits = false;
 
-			if (json_is_true(json_object_get(lock, "limits"))) {
-				lock_add(curve, lock, index);
-				break;
-			}
+		for (size_t i = 0; i < json_array_size(points) && !limits; i++) {
+			lock = json_array_get(json_object_get(json_array_get(points, i), "locks"),
+					      index);
+			limits = json_is_true(json_object_get(lock, "limits"));
 		}
+		if (lock && limits == limiting)
+			lock_add(curve, lock, index);
 	}
 }
 
@@ -196,7 +198,9 @@ int curve_read(struct curve *curve, json_t *document, const char *source, struct
 	}
 	if (!curve->points[0].run_count)
 		return not_a_sweep(source, "it has no run", error);
-	locks_read(curve, points);
+	locks_add(curve, points, true);
+	curve->lock_count = curve->listed_count;
+	locks_add(curve, points, false);
 	return 0;
 }
 

@@ -35,7 +35,7 @@ struct curve_point {
 	bool is_estimate[PART_COUNT];
 	enum bottleneck bottleneck;
 	const char *summary, *next_step;
-	const char *title, *evidence, *object; /* of the finding that is the limit, if one is */
+	const char *id, *title, *evidence, *object; /* of the finding that is the limit, if any */
 };
 
 struct curve_lock {
@@ -53,9 +53,9 @@ struct curve {
 	const struct curve_point *knee;
 	bool has_verdicts; /* the first release saved none, and no knee */
 
-	/* Only the light locks that limit some point. */
+	/* The light locks with the most waiting. The first `lock_count` limit some point. */
 	struct curve_lock locks[SWEEP_TOP_LOCKS];
-	size_t lock_count;
+	size_t lock_count, listed_count;
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `point` is a name being declared. */

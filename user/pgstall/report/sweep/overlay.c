@@ -91,3 +91,12 @@ void overlay_write_json(FILE *out, const struct overlay *overlay)
 	}
 	json_write_line(out, json);
 }
+
+bool overlay_blames(const struct overlay *overlay, const struct curve_lock *lock)
+{
+	for (size_t i = 0; i < overlay->curve_count; i++)
+		for (size_t other = 0; other < overlay->curves[i]->lock_count; other++)
+			if (!strcmp(overlay->curves[i]->locks[other].label, lock->label))
+				return true;
+	return false;
+}

@@ -45,4 +45,7 @@ void overlay_write_json(FILE *out, const struct overlay *overlay);
 void overlay_write_svg(FILE *out, const struct overlay *overlay);
 void overlay_write_html(FILE *out, const struct overlay *overlay);
 
+/* Whether a lock of that name limits either sweep. Both then show it, so that a cure is seen. */
+bool overlay_blames(const struct overlay *overlay, const struct curve_lock *lock);
+
 #endif

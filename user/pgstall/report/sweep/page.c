@@ -45,16 +45,18 @@ static void figure_write(FILE *out, const char *name, struct cell value)
 	fprintf(out, "</dt><dd>%s</dd></div>", value.text);
 }
 
-static void figures_write(FILE *out, const struct curve *curve, const struct curve_point *point)
+static void figures_write(FILE *out, const struct overlay *overlay, const struct curve *curve,
+			  const struct curve_point *point)
 {
 	fputs("<dl>", out);
 	figure_write(out, "tps", format_count(point->tps));
 	figure_write(out, "Least", format_count(point->least_tps));
 	figure_write(out, "Most", format_count(point->most_tps));
 	figure_write(out, "CPU a transaction", format_ns(point->cpu_ns));
-	for (size_t i = 0; i < curve->lock_count; i++)
-		figure_write(out, curve->locks[i].label,
-			     format_ns(point->wait_ns[curve->locks[i].index]));
+	for (size_t i = 0; i < curve->listed_count; i++)
+		if (overlay_blames(overlay, &curve->locks[i]))
+			figure_write(out, curve->locks[i].label,
+				     format_ns(point->wait_ns[curve->locks[i].index]));
 	fputs("</dl>\n<dl>", out);
 	for (int part = 0; part < PART_COUNT; part++)
 		if (part_words[part])
@@ -62,18 +64,20 @@ static void figures_write(FILE *out, const struct curve *curve, const struct cur
 	fputs("</dl>\n", out);
 }
 
-static void point_write(FILE *out, const struct curve *curve, const struct curve_point *point,
-			const char *label)
+static void point_write(FILE *out, const struct overlay *overlay, size_t index,
+			const struct curve_point *point)
 {
+	const struct curve *curve = overlay->curves[index];
+	const char *label = overlay_label(overlay, index);
 	struct prose lost = { "" };
 	double events = 0;
 
 	fputs("<div>", out);
 	paragraph_write(out, "summary", label, point->summary[0] ? point->summary : "No verdict.");
-	figures_write(out, curve, point);
+	figures_write(out, overlay, curve, point);
 	paragraph_write(out, "muted", "Evidence", point->evidence);
 	paragraph_write(out, "muted", "Where", point->object);
-	if (point == curve_telling_point(curve))
+	if (point_is_quoted(curve, point))
 		paragraph_write(out, "muted", "Next", point_advice(point).text);
 	for (const struct curve_run *run = point->runs; run < point->runs + point->run_count;
 	     run++) {
@@ -101,7 +105,7 @@ static void count_write(FILE *out, const struct overlay *overlay, int clients)
 		const struct curve_point *point = curve_point_at(overlay->curves[i], clients);
 
 		if (point)
-			point_write(out, overlay->curves[i], point, overlay_label(overlay, i));
+			point_write(out, overlay, i, point);
 	}
 	fputs("</div></section>\n", out);
 }

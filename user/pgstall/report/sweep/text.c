@@ -74,14 +74,17 @@ static void write_reasons(FILE *out, const struct curve *curve)
 
 static void write_conclusion(FILE *out, const struct curve *curve)
 {
-	const struct curve_point *point = curve_telling_point(curve);
-
 	fputc('\n', out);
-	write_wrapped(out, 0, "%s", curve_conclusion(curve).text);
-	if (point->object[0])
-		write_wrapped(out, 2, "Where: %s", point->object);
-	write_wrapped(out, 2, "%s", point->evidence);
-	write_wrapped(out, 2, "%s", point_advice(point).text);
+	write_wrapped(out, 0, "%s", curve_scaling(curve).text);
+	for_each_point(point, curve) {
+		if (!point_is_quoted(curve, point))
+			continue;
+		write_wrapped(out, 0, "%s", point_quote(point).text);
+		if (point->object[0])
+			write_wrapped(out, 2, "Where: %s", point->object);
+		write_wrapped(out, 2, "%s", point->evidence);
+		write_wrapped(out, 2, "%s", point_advice(point).text);
+	}
 }
 
 /* The first of each count stands for the others. */

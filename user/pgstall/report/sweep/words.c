@@ -70,12 +70,30 @@ static const struct curve_point *curve_last(const struct curve *curve)
 }
 
 /* Just past the knee the queue may still be too short for a finding. */
-const struct curve_point *curve_telling_point(const struct curve *curve)
+static const struct curve_point *curve_telling_point(const struct curve *curve)
 {
 	for_each_point(point, curve)
 		if (curve->knee && point > curve->knee && point->title[0])
 			return point;
 	return curve_last(curve);
+}
+
+bool point_is_quoted(const struct curve *curve, const struct curve_point *point)
+{
+	const struct curve_point *telling = curve_telling_point(curve);
+
+	return point->summary[0] &&
+	       (point == telling || (point == curve_last(curve) && point->id[0] &&
+				     strcmp(point->id, telling->id) != 0));
+}
+
+struct prose point_quote(const struct curve_point *point)
+{
+	struct prose quote = { "" };
+
+	prose_add(&quote, "With %d client%s: %s", point->clients, plural(point->clients),
+		  point->summary);
+	return quote;
 }
 
 struct prose point_advice(const struct curve_point *point)
@@ -106,10 +124,9 @@ struct prose curve_setting(const struct curve *curve)
 	return setting;
 }
 
-struct prose curve_conclusion(const struct curve *curve)
+struct prose curve_scaling(const struct curve *curve)
 {
 	const struct curve_point *knee = curve->knee, *last = curve_last(curve);
-	const struct curve_point *telling = curve_telling_point(curve);
 	struct prose prose = { "" };
 
 	if (!curve->has_verdicts) {
@@ -126,8 +143,16 @@ struct prose curve_conclusion(const struct curve *curve)
 	if (knee && last->tps < NOTABLE_FALL * knee->tps)
 		prose_add(&prose, "It falls to %s at %d.", format_count(last->tps).text,
 			  last->clients);
-	prose_add(&prose, "With %d client%s: %s", telling->clients, plural(telling->clients),
-		  telling->summary);
+	return prose;
+}
+
+struct prose curve_conclusion(const struct curve *curve)
+{
+	struct prose prose = curve_scaling(curve);
+
+	for_each_point(point, curve)
+		if (point_is_quoted(curve, point))
+			prose_add(&prose, "%s", point_quote(point).text);
 	return prose;
 }
 
@@ -176,7 +201,7 @@ struct cell change_percent(const struct change *change)
 const char *change_certainty(const struct change *change)
 {
 	if (!change->has_spread)
-		return "one run shows no noise";
+		return "too few runs to judge";
 	if (change->runs_overlap)
 		return "the runs overlap";
 	return change->ratio > 1 ? "every run is faster" : "every run is slower";

@@ -23,14 +23,19 @@ struct stretch {
 /* Start with a zeroed one. Returns false after the last. */
 bool stretch_next(const struct curve *curve, struct stretch *stretch);
 
-/* The point that says best why scaling stops, or else the last. */
-const struct curve_point *curve_telling_point(const struct curve *curve);
+/*
+ * Whether the conclusion quotes its verdict. That is so for the point that says best why scaling
+ * stops, and for the last if another finding is the limit there.
+ */
+bool point_is_quoted(const struct curve *curve, const struct curve_point *point);
+struct prose point_quote(const struct curve_point *point);
 
 /* The verdict's next step, and pgbench's own part if the CPUs or the clients are the limit. */
 struct prose point_advice(const struct curve_point *point);
 
-struct prose curve_setting(const struct curve *curve); /* the server and the workload */
-struct prose curve_conclusion(const struct curve *curve);
+struct prose curve_setting(const struct curve *curve);	  /* the server and the workload */
+struct prose curve_scaling(const struct curve *curve);	  /* the knee, and any fall after it */
+struct prose curve_conclusion(const struct curve *curve); /* that, and the quotes */
 struct prose run_collapse(const struct curve_point *point, const struct curve_run *run);
 
 struct prose overlay_title(const struct overlay *overlay);
