@@ -16,9 +16,12 @@ _ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": 
                 "LC_ALL": "C.UTF-8", "DEBIAN_FRONTEND": "noninteractive"}
 
 
-def environment_for_make() -> dict[str, str]:
-    return {key: value for key, value in os.environ.items()
-            if key not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")}
+def make(goal: str) -> None:
+    """Runs make in the checkout, apart from the make that may have started the tests."""
+    environment = {key: value for key, value in os.environ.items()
+                   if key not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")}
+    run(["make", "-C", TOP, f"-j{os.cpu_count()}", goal,
+         f"BUILD={os.environ.get('PGSTALL_BUILD', 'build')}"], env=environment, timeout=2400)
 
 
 def debs() -> dict[str, Path]:
@@ -26,15 +29,15 @@ def debs() -> dict[str, Path]:
 
 
 class Root:
-    """It has the clone at /src, `build` where Debian installs it, and a network of its own."""
+    """It has `source` at /src, `build` where Debian installs it, and a network of its own."""
 
-    def __init__(self, build: Build):
+    def __init__(self, build: Build, source: Path = CLONE):
         self.bindir = Path(f"/usr/lib/postgresql/{build.major}/bin")
         if not build.config["BINDIR"].endswith(str(self.bindir)):
             pytest.skip(f"{build} is not laid out as Debian's packages are")
         self._process = spawn(
             ["unshare", "--mount", "--net", Path(__file__).with_name("make-root"), scratch("root"),
-             Path(build.config["BINDIR"]).parents[3], CLONE, TOP, BUILD], stdout=subprocess.PIPE)
+             Path(build.config["BINDIR"]).parents[3], source, TOP, BUILD], stdout=subprocess.PIPE)
         assert self._process.stdout and self._process.stdout.readline() == "ready\n"
 
     def __enter__(self) -> "Root":
