@@ -101,8 +101,10 @@ static void explain_tracer(const struct tracer *tracer)
 			"critical sections mapped in %s: %zu of %zu (%.1f%%)", coverage.file,
 			coverage.mapped, coverage.sites,
 			100.0 * (double)coverage.mapped / (double)coverage.sites);
-	finding("ok", "cycles come from %s",
-		conditions->counters[COUNTER_CYCLES].name[0] ? "the PMU" : "the TSC");
+	if (conditions->counters[COUNTER_CYCLES].name[0])
+		finding("ok", "cycles come from the PMU");
+	else if (conditions->tsc_per_ns > 0)
+		finding("ok", "cycles come from the TSC");
 	if (conditions->counters[COUNTER_STALLED].name[0])
 		finding("ok", "stalled cycles come from %s",
 			conditions->counters[COUNTER_STALLED].name);
