@@ -100,7 +100,9 @@ json_t *json_of_header(const struct snapshot *snapshot)
 		   conditions->hot == HOT_SAMPLED ? json_of_count(snapshot->hot_windows)
 						  : json_null());
 	object_set(object, "cycle_source",
-		   json_string(conditions->counters[COUNTER_CYCLES].name[0] ? "pmu" : "tsc"));
+		   conditions->counters[COUNTER_CYCLES].name[0] ? json_string("pmu")
+		   : conditions->tsc_per_ns > 0			? json_string("tsc")
+								: json_null());
 	object_set(object, "counters",
 		   json_pack("{so so so}", "cycles", json_of_counter(snapshot, COUNTER_CYCLES),
 			     "stalled_cycles", json_of_counter(snapshot, COUNTER_STALLED), "event",
