@@ -60,10 +60,20 @@ static bool clock_parse(const char *text, uint64_t start_ns, uint64_t *ns)
 	return true;
 }
 
+/* Zero is a time since the start, though it is no duration. */
+static bool is_zero(const char *text)
+{
+	const char *unit = text + strspn(text, "0");
+
+	if (*unit == '.')
+		unit += 1 + strspn(unit + 1, "0");
+	return *text == '0' && (!strcmp(unit, "ms") || (strlen(unit) <= 1 && strchr("smh", *unit)));
+}
+
 int time_parse(const char *option, const char *text, uint64_t start_ns, uint64_t *ns,
 	       struct error *error)
 {
-	if (!strcmp(text, "0") || !strcmp(text, "0s")) {
+	if (is_zero(text)) {
 		*ns = start_ns;
 		return 0;
 	}
