@@ -10,6 +10,9 @@
 #define RECORDING_FORMAT "pgstall-recording"
 #define RECORDING_SCHEMA 1
 
+/* Estimates and perf counts are the only fractions, and neither is good to more digits. */
+#define RECORDING_STYLE (JSON_COMPACT | JSON_REAL_PRECISION(12))
+
 /* A parsed value takes up to 130 bytes however short its text, so a line has a limit of each. */
 #define RECORDING_LINE_BYTES (8 << 20)
 #define RECORDING_LINE_VALUES 1000000

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
+#include "pgstall/model/json_build.h"
 #include "pgstall/model/recording/codec.h"
 
 #define READ_BYTES (256 << 10)
@@ -268,19 +269,74 @@ static int text_decode(const struct lines *lines, const struct line *line, const
 	return result;
 }
 
-int lines_decode(const struct lines *lines, const struct line *line, struct interval *interval,
-		 struct error *error)
+/*
+ * Parses the value of a member of any depth, wherever it is in a line. No string can hold
+ * `"name":`, since its quotes would be escaped.
+ */
+static bool member_skim(const char *text, size_t length, const char *name, json_t *object)
+{
+	char key[32];
+	size_t key_length = snprintf(key, sizeof(key), "\"%s\":", name);
+	const char *value = memmem(text, length, key, key_length);
+
+	if (!value)
+		return true;
+	value += key_length;
+	return !json_object_set_new(
+		object, name,
+		json_loadb(value, text + length - value,
+			   JSON_ALLOW_NUL | JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, NULL));
+}
+
+static int text_skim(const struct lines *lines, const struct line *line, const char *text,
+		     struct interval *interval, struct error *error)
+{
+	static const char *const members[] = { "vitals", "gaps", "crash_restarts", "actors",
+					       "sessions" };
+	json_t *object = json_checked(json_pack("{s{}}", "activity"));
+	bool valid =
+		member_skim(text, line->length, "tallies", json_object_get(object, "activity"));
+
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++)
+		valid &= member_skim(text, line->length, members[i], object);
+	valid &= !interval_decode(object, interval);
+	json_decref(object);
+	if (!valid) {
+		/* Only the whole parser can say what is wrong. */
+		interval_clear(interval);
+		return text_decode(lines, line, text, interval, error);
+	}
+	interval->span = line->span;
+	interval->snapshot.start_ns = line->start_ns;
+	interval->snapshot.length_ns = line->length_ns;
+	return 0;
+}
+
+static int line_load(const struct lines *lines, const struct line *line,
+		     typeof(text_decode) *decode, struct interval *interval, struct error *error)
 {
 	char *text;
 	int result;
 
 	*interval = (struct interval){ 0 };
 	if (line->copy)
-		return text_decode(lines, line, line->copy, interval, error);
+		return decode(lines, line, line->copy, interval, error);
 	text = xcalloc(1, line->length);
 	result = stored_read(lines->input.stored, text, line->length, line->offset, error) < 0
 			 ? -1
-			 : text_decode(lines, line, text, interval, error);
+			 : decode(lines, line, text, interval, error);
 	free(text);
 	return result;
+}
+
+int lines_decode(const struct lines *lines, const struct line *line, struct interval *interval,
+		 struct error *error)
+{
+	return line_load(lines, line, text_decode, interval, error);
+}
+
+int lines_skim(const struct lines *lines, const struct line *line, struct interval *interval,
+	       struct error *error)
+{
+	return line_load(lines, line, text_skim, interval, error);
 }

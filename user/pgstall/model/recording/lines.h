@@ -43,4 +43,11 @@ void lines_keep(const struct lines *lines, struct line *line);
 int lines_decode(const struct lines *lines, const struct line *line, struct interval *interval,
 		 struct error *error);
 
+/*
+ * The same, but several times as fast, as it needs to decode only the interval's times, vitals,
+ * gaps, restarts, tallies and sessions.
+ */
+int lines_skim(const struct lines *lines, const struct line *line, struct interval *interval,
+	       struct error *error);
+
 #endif

@@ -19,9 +19,7 @@
 
 struct pass {
 	struct recording *recording;
-	uint64_t span;
-	interval_fn *visit;
-	void *context;
+	struct reading reading;
 
 	struct lines lines;
 	struct line pending[MOST_PENDING];
@@ -146,10 +144,11 @@ static int pending_visit(struct pass *pass, struct error *error)
 		const struct line *line = &pass->pending[i];
 		struct interval interval;
 
-		result = lines_decode(&pass->lines, line, &interval, error);
+		result = (pass->reading.skim ? lines_skim : lines_decode)(&pass->lines, line,
+									  &interval, error);
 		interval.snapshot.conditions.origin = pass->origin;
 		if (!result)
-			pass->visit(&interval, pass->context);
+			pass->reading.visit(&interval, pass->reading.context);
 		interval_clear(&interval);
 		pass->visited_to = line->index + line->span;
 		pass->visited = true;
@@ -170,6 +169,14 @@ static bool rollup_fits(const struct pass *pass, const struct line *line, size_t
 	     --*first)
 		span += pass->pending[*first - 1].span;
 	return span == line->span && pass->pending[*first].index == line->index;
+}
+
+static bool rollup_is_wanted(const struct reading *reading, const struct line *line)
+{
+	return line->span <= reading->span &&
+	       (!reading->may_sum ||
+		reading->may_sum(line->start_ns, line->start_ns + line->length_ns,
+				 reading->context));
 }
 
 /* Only a decoded interval tells which postmaster a part is of. */
@@ -206,6 +213,7 @@ static int interval_judge(struct pass *pass, const struct line *line, struct err
 		return 0;
 	if (!pass->part_has_begun && part_begin(pass, *line, error))
 		return -1;
+	pass->recording->range_bytes += line->length;
 	return coverage_add(&pass->coverage, line->start_ns, line->length_ns, error);
 }
 
@@ -224,13 +232,14 @@ static int line_take(struct pass *pass, const struct line *line, struct error *e
 		return result;
 	}
 	wanted = line->span == 1 ? interval_judge(pass, line, error)
-				 : line->span <= pass->span && rollup_fits(pass, line, &place);
+				 : rollup_is_wanted(&pass->reading, line) &&
+					   rollup_fits(pass, line, &place);
 	if (wanted <= 0)
 		return wanted;
 	pending_cut(pass, place);
 	pending_add(pass, line);
 	/* Nothing can replace the longest roll-up that is of use. */
-	if (line->span >= MIN(pass->span, rollup_spans[ROLLUP_LEVELS - 1]) ||
+	if (line->span >= MIN(pass->reading.span, rollup_spans[ROLLUP_LEVELS - 1]) ||
 	    pass->pending_count == MOST_PENDING || pass->copied_bytes > MOST_COPIED_BYTES)
 		return pending_visit(pass, error);
 	return 0;
@@ -279,17 +288,16 @@ static void coverage_warn(struct recording *recording, const struct coverage *co
 				format_ns((double)coverage->repeated_ns).text);
 }
 
-/* `sum` is NULL, or what `visit` adds the intervals to. */
-static int pass_run(struct recording *recording, uint64_t span, interval_fn *visit, void *context,
+/* `sum` is NULL, or what the visits add the intervals to. */
+static int pass_run(struct recording *recording, const struct reading *reading,
 		    struct snapshot *sum, struct error *error)
 {
 	struct pass *pass = xcalloc(1, sizeof(*pass));
 	int result = 0;
 
 	pass->recording = recording;
-	pass->span = span;
-	pass->visit = visit;
-	pass->context = context;
+	pass->reading = *reading;
+	recording->range_bytes = 0;
 	pass->coverage.mix = recording->mixed;
 	for (size_t i = 0; i < recording->file_count && !result; i++)
 		result = file_read(pass, &recording->files[i], error);
@@ -310,7 +318,15 @@ static int pass_run(struct recording *recording, uint64_t span, interval_fn *vis
 int recording_read(struct recording *recording, uint64_t span, interval_fn *visit, void *context,
 		   struct error *error)
 {
-	return pass_run(recording, span, visit, context, NULL, error);
+	const struct reading reading = { .span = span, .visit = visit, .context = context };
+
+	return pass_run(recording, &reading, NULL, error);
+}
+
+int recording_read_as(struct recording *recording, const struct reading *reading,
+		      struct error *error)
+{
+	return pass_run(recording, reading, NULL, error);
 }
 
 struct summing {
@@ -329,13 +345,16 @@ int recording_sum(struct recording *recording, enum grouping by, struct interval
 		  struct error *error)
 {
 	struct summing summing = { .sum = sum, .by = by };
+	const struct reading reading = { .span = UINT64_MAX,
+					 .visit = sum_add,
+					 .context = &summing };
 
 	*sum = (struct interval){ 0 };
 	if (by == BY_CALLER && !recording->has_stacks)
 		return error_usage(
 			error,
 			"this recording has no stacks; make one with pgstall record --by caller");
-	if (pass_run(recording, UINT64_MAX, sum_add, &summing, &sum->snapshot, error))
+	if (pass_run(recording, &reading, &sum->snapshot, error))
 		return -1;
 	interval_finish(sum);
 	return 0;

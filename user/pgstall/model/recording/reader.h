@@ -22,6 +22,7 @@ struct recording {
 	uint64_t from_ns, to_ns; /* an interval is in the range if its middle is */
 	bool mixed;		 /* the caller sets it if different servers may be summed */
 	bool warned;
+	uint64_t range_bytes; /* of the lines of the range's intervals, once it has been read */
 	void (*warn)(const char *format, ...);
 };
 
@@ -35,6 +36,19 @@ int recording_narrow(struct recording *recording, const char *from, const char *
 		     struct error *error);
 
 typedef void interval_fn(const struct interval *interval, void *context);
+
+struct reading {
+	uint64_t span; /* the most intervals that a sum may have */
+	bool skim;     /* only what lines_skim() decodes is wanted */
+	/* Whether the time between two instants may be visited as one sum. NULL: any may. */
+	bool (*may_sum)(uint64_t start_ns, uint64_t end_ns, void *context);
+	interval_fn *visit;
+	void *context;
+};
+
+/* Like recording_read(), with more choices. */
+int recording_read_as(struct recording *recording, const struct reading *reading,
+		      struct error *error);
 
 /*
  * Visits the range in the order of the files, in sums that span at most `span`, and no time twice.

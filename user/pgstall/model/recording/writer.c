@@ -15,9 +15,6 @@
 #include "pgstall/model/recording/file.h"
 #include "pgstall/model/who_bounds.h"
 
-/* Estimates and perf counts are the only fractions, and neither is good to more digits. */
-#define LINE_STYLE (JSON_COMPACT | JSON_REAL_PRECISION(12))
-
 struct writer {
 	struct writer_options options;
 	char path[PATH_MAX + 16];
@@ -77,7 +74,7 @@ static int text_write(struct writer *writer, const char *text, size_t length, bo
  */
 static int line_write(struct writer *writer, json_t *value)
 {
-	char *line = json_dumps(value, LINE_STYLE);
+	char *line = json_dumps(value, RECORDING_STYLE);
 	size_t length;
 	int result;
 
