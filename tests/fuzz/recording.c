@@ -66,7 +66,7 @@ static void write_page(struct recording *recording, enum grouping by)
 		own_tags = tags_of_page(empty);
 		json_decref(empty);
 	}
-	assert(json_object_get(data, "timeline") && json_object_get(data, "verdict"));
+	assert(json_object_get(data, "points") && json_object_get(data, "view"));
 	assert(tags_of_page(data) == own_tags);
 	json_decref(data);
 }

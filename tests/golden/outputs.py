@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
 """The commands whose outputs are pinned. Run as a program, it rewrites the expected ones."""
 
+import json
 import re
 import subprocess
 from pathlib import Path
 
 from tests.harness import BUILD
+from tests.page.support import data_in
 
 RECORDINGS = Path(__file__).parent / "recordings"
 EXPECTED = Path(__file__).parent / "expected"
@@ -37,11 +39,12 @@ COMMANDS = {
 
 
 def produce(name: str) -> str:
-    """Leaves out what no recording decides: a page's styles and scripts, and our own CPU time."""
+    """Leaves out what no recording decides: all of a page but its data, and our own CPU time."""
     output = subprocess.run(COMMANDS[name], cwd=RECORDINGS, check=True, stdout=subprocess.PIPE,
                             encoding="utf-8", timeout=60).stdout
     if name.endswith(".html"):
-        return re.sub(r'<(style|script)(?! id="data")[^>]*>.*?</\1>\n', "", output, flags=re.S)
+        # A line for each member, and nothing deflated: the bytes of that depend on the zlib.
+        return "".join(f"{key}: {json.dumps(value)}\n" for key, value in data_in(output).items())
     if name.endswith(".metrics"):
         return re.sub(r"^(process_\w+) .*", r"\1", output, flags=re.M)
     return output

@@ -1,157 +1,304 @@
 // SPDX-License-Identifier: MIT
-// The timeline: charts that share one time axis, its zoom and its shading.
-/* global Dygraph, report, element, styled, legendEntry, formatBytes, formatCount, formatNs,
-   formatSeconds, formatShare, formatTime */
+// The charts, which share one time axis. Each has a legend that reads out a column or the range.
+/* exported charts, drawCharts, readOut, secondsAt */
+/* global Dygraph, page, byId, element, styled, swatch, steps, points, gaps, columnsOf, averageOver,
+   stackOf, pointerModel, select, formatAverage, formatBytes, formatCount, formatNs, formatShare */
 "use strict";
 
-const { points, series, waits, first_edge_ns: firstEdgeNs } = report.timeline;
-const PHASES = { write: "checkpoint write", sync: "checkpoint sync", autovacuum: "autovacuum",
-                 stalled: "no commits" };
-const HINT = "Drag to zoom; double-click to zoom out. Times are UTC.";
-const GAP_MS = 1000;
-
-points.sort((a, b) => a.start - b.start);
+const PIXELS_A_COLUMN = 3;
+const AXIS_WIDTH = 46;
+const PHASES = { write: "Checkpoint writes", sync: "Checkpoint syncs", autovacuum: "Autovacuum" };
 
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+const msOf = (seconds) => page.origin_ms + seconds * 1000;
+const secondsAt = (graph, x) => (graph.toDataXCoord(x) - page.origin_ms) / 1000;
+const known = (column, field) => column.items.map((item) => item[field]).filter(
+  (value) => value !== null);
+const extreme = (choose, column, field) => (
+  known(column, field).length ? choose(...known(column, field)) : null);
 
-const followsGap = (point, before) => point.restarted || point.start - before.end >= GAP_MS;
-const gaps = points.slice(1).flatMap((point, i) => (
-  followsGap(point, points[i]) ? [{ start: points[i].end, end: point.start }] : []));
+// What is drawn: {range, calm, stretch}. The stretch is the range with some of its surroundings.
+let drawn;
 
-// A point is a step from its start to its end, and nothing is drawn where nothing was recorded.
-function steps(values) {
-  return points.flatMap((point, i) => {
-    const next = points[i + 1], row = [new Date(point.start), ...values(point)];
-    if (next && !followsGap(next, point)) return [row];
-    const end = [new Date(point.end), ...values(point)];
-    return next ? [row, end, [new Date(point.end + 1), ...values(point).map(() => NaN)]]
-                : [row, end];
-  });
+function fillStretch(canvas, graph, { start, end }, top, height, least = 1) {
+  const left = Math.round(graph.toDomXCoord(msOf(start)));
+  canvas.fillRect(left, top, Math.max(Math.round(graph.toDomXCoord(msOf(end))) - left, least),
+                  height);
 }
 
-function eachColumn(graph, draw, columns = points) {
-  for (const point of columns) {
-    const left = Math.round(graph.toDomXCoord(point.start));
-    draw(point, left, Math.round(graph.toDomXCoord(point.end)) - left);
+// A label stays inside the plot, and has a rim of the background so that it shows on any fill.
+function label(canvas, area, text, x, y) {
+  const left = Math.max(Math.min(x, area.x + area.w - canvas.measureText(text).width - 2), area.x);
+  Object.assign(canvas, { strokeStyle: colour("card"), fillStyle: colour("text"), lineWidth: 3 });
+  canvas.strokeText(text, left, y);
+  canvas.fillText(text, left, y);
+}
+
+function dashed(canvas, from, to) {
+  Object.assign(canvas, { strokeStyle: colour("text"), lineWidth: 1 });
+  canvas.setLineDash([5, 4]);
+  canvas.beginPath();
+  canvas.moveTo(...from);
+  canvas.lineTo(...to);
+  canvas.stroke();
+  canvas.setLineDash([]);
+}
+
+function markEvents(chart, canvas, area, graph) {
+  const isShown = ({ start, end }) => end >= drawn.stretch.start && start <= drawn.stretch.end;
+  const x = (seconds) => Math.round(graph.toDomXCoord(msOf(seconds))) + 0.5;
+  for (const { items } of chart.columns) {
+    const event = items.find((item) => item.restarted || item.crashed);
+    if (!event) continue;
+    dashed(canvas, [x(event.start), area.y], [x(event.start), area.y + area.h]);
+    label(canvas, area, event.crashed ? "crash" : "restart", x(event.start) + 4, area.y + 30);
+  }
+  canvas.fillStyle = colour("episode");
+  for (const episode of page.episodes.rows) fillStretch(canvas, graph, episode, area.y, 4, 3);
+  if (drawn.calm && isShown(drawn.calm)) {
+    canvas.fillStyle = colour("muted");
+    fillStretch(canvas, graph, drawn.calm, area.y, 4, 3);
+    label(canvas, area, "calm", x(drawn.calm.start) + 2, area.y + 16);
   }
 }
 
-// Checkpoints fill the height and autovacuum the lower half, so that both show at once.
-function shade(canvas, area, graph) {
-  const bands = { write: [0, area.h, 0.22], sync: [0, area.h, 0.3],
-                  autovacuum: [area.h / 2, area.h / 2, 0.22], stalled: [0, 6, 1] };
-  for (const [phase, [top, height, alpha]] of Object.entries(bands)) {
-    canvas.fillStyle = colour(phase);
-    eachColumn(graph, (point, left, width) => {
-      if (!point[phase]) return;
-      canvas.globalAlpha = alpha * (0.6 + 0.4 * Math.min(point[phase], 1));
-      canvas.fillRect(left, area.y + top, Math.max(width, 1), height);
+function markCpus(chart, canvas, area, graph) {
+  if (!page.cpus) return;
+  const words = `${formatCount(page.cpus)} CPU${page.cpus === 1 ? "" : "s"}`;
+  const y = Math.round(graph.toDomYCoord(page.cpus)) + 0.5;
+  if (y >= area.y) dashed(canvas, [area.x, y], [area.x + area.w, y]);
+  label(canvas, area, y >= area.y ? words : `${words}, above this chart`, Infinity,
+        Math.max(y - 4, area.y + 16));
+}
+
+// A chart's `plan` takes its columns, and returns what to draw and what its legend has.
+// A series is {colour, value(column)}. An entry is {name, colour, of(column), over(items)}.
+function stackPlan(columns, cpus) {
+  const stack = stackOf(columns);
+  const peak = Math.max(0, ...columns.map((column) => column.busiest.mix[0]));
+  // With many more CPUs than active sessions, their line would flatten the chart.
+  const top = Math.max(peak, cpus <= 4 * peak || peak < 1 ? cpus : 0) * 1.15 || 1;
+  return {
+    options: { valueRange: [0, top] },
+    series: stack.map((one) => ({ ...one, value: (column) => one.value(column.busiest) })),
+    entries: stack.map((one) => ({
+      ...one, of: (column) => formatAverage(one.value(column.busiest)),
+      over: (items) => formatAverage(averageOver(items, one.value)),
+    })),
+  };
+}
+
+// A column of several points is solid up to their least, and pale up to their greatest.
+function commitsPlan(columns) {
+  const least = (column) => extreme(Math.min, column, "commits");
+  const most = (column) => extreme(Math.max, column, "commits");
+  return {
+    options: { valueRange: [0, Math.max(1, ...columns.map(most)) * 1.15] },
+    series: [{ colour: colour("commits"), value: least },
+             { colour: colour("commits-pale"), value: (column) => most(column) - least(column) }],
+    entries: [{
+      name: "Commits", colour: colour("commits"),
+      of: (column) => [...new Set([least(column), most(column)].map(formatCount))].join(" to "),
+      over: (items) => formatCount(averageOver(items, (item) => item.commits)),
+    }, ...points.some((point) => point.stalled)
+      ? [{ name: "Stalled", colour: colour("stalled") }] : []],
+  };
+}
+
+function markShares(chart, canvas, graph, field, top, height) {
+  canvas.fillStyle = colour(field);
+  for (const column of chart.columns) {
+    if (column.items.some((item) => item[field])) fillStretch(canvas, graph, column, top, height);
+  }
+}
+
+// Row n of the heat map holds the waits up to first_edge_ns * 2 ** n, and over half of that.
+function heatPlan(columns) {
+  for (const column of columns) {
+    column.heat = [];
+    for (const { heat, start, end } of column.items) {
+      heat.forEach((count, row) => {
+        if (count) column.heat[row] = Math.max(column.heat[row] ?? 0, count / (end - start || 1));
+      });
+    }
+  }
+  const rows = [...new Set(columns.flatMap((column) => Object.keys(column.heat).map(Number)))];
+  const hottest = Math.max(1, ...columns.map((column) => Math.max(...column.heat.flat())));
+  return {
+    hottest,
+    options: { valueRange: rows.length ? [Math.min(...rows) - 1, Math.max(...rows) + 1] : [3, 14] },
+    entries: rows.length
+      ? [{ name: `Up to ${formatCount(hottest)} a second`, colour: colour("heat") }] : [],
+  };
+}
+
+function markHeat(chart, canvas, area, graph) {
+  canvas.fillStyle = colour("heat");
+  for (const column of chart.columns) {
+    column.heat.forEach((rate, row) => {
+      const top = Math.round(graph.toDomYCoord(row));
+      canvas.globalAlpha = 0.1 + 0.9 * Math.log1p(rate) / Math.log1p(chart.plan.hottest);
+      fillStretch(canvas, graph, column, top, Math.round(graph.toDomYCoord(row - 1)) - top);
     });
   }
   canvas.globalAlpha = 1;
-  canvas.fillStyle = colour("line");
-  eachColumn(graph, (_, left, width) => canvas.fillRect(left, area.y, Math.max(width, 2), area.h),
-             gaps);
 }
 
-// Row n of the heat map holds the waits up to firstEdgeNs * 2 ** n, and over half of that.
-const heatRate = (point, count) => count * 1000 / Math.max(point.end - point.start, 1);
-const usedRows = points.flatMap((point) => point.heat.length
-  ? [point.heat.findIndex((count) => count), point.heat.length - 1] : []);
-const heatRange = usedRows.length ? [Math.min(...usedRows) - 1, Math.max(...usedRows)] : [3, 14];
-const hottest = Math.max(1, ...points.map((point) => heatRate(point, Math.max(0, ...point.heat))));
+const powersOfTen = (low, high) => Array.from({ length: 13 }, (_, power) => (
+  { v: Math.log2(10 ** power / page.excerpt.first_edge_ns), label: formatNs(10 ** power) }
+)).filter((tick) => tick.v >= low && tick.v <= high);
 
-function drawHeat(canvas, area, graph) {
-  canvas.fillStyle = colour("heat");
-  eachColumn(graph, (point, left, width) => point.heat.forEach((count, row) => {
-    if (!count) return;
-    const top = Math.round(graph.toDomYCoord(row));
-    canvas.globalAlpha = 0.1 + 0.9 * Math.log1p(heatRate(point, count)) / Math.log1p(hottest);
-    canvas.fillRect(left, top, width, Math.round(graph.toDomYCoord(row - 1)) - top);
-  }));
-  canvas.globalAlpha = 1;
+// Each column has its greatest value. `fields` are [name, field, colour].
+function peaksPlan(fields, format, options) {
+  const value = (field) => (column) => extreme(Math.max, column, field);
+  return {
+    options: { stackedGraph: false, ...options },
+    series: fields.map(([, field, hue]) => ({ colour: colour(hue), value: value(field) })),
+    entries: fields.map(([name, field, hue]) => ({
+      name, colour: colour(hue), of: (column) => format(value(field)(column)),
+      over: (items) => format(averageOver(items, (item) => item[field])),
+    })),
+  };
 }
 
-function powersOfTen(low, high) {
-  return Array.from({ length: 13 }, (_, power) => (
-    { v: Math.log2(10 ** power / firstEdgeNs), label: formatNs(10 ** power) }
-  )).filter((tick) => tick.v >= low && tick.v <= high);
-}
-
-// The last name stands for all the rest.
-const stacked = (title, names, field) => ({
-  title, height: 150, names,
-  colours: names.map((_, i) => `series-${i + 1 < names.length ? i : 5}`),
-  values: (point) => point[field], formats: names.map(() => formatCount),
-  options: { stackedGraph: true, fillAlpha: 0.55 },
-});
-
-const CHARTS = [{
-  title: "Commits a second", height: 130, names: [""], colours: ["series-0"],
-  values: (point) => [point.commits], formats: [formatCount],
-},
-...waits.length ? [stacked("Active sessions by wait event (sampled)", waits, "active")] : [],
-stacked("Backends waiting for a spinlock or LWLock", series, "waiting"), {
-  title: "Length of waits", height: 150, names: [`up to ${formatCount(hottest)} waits a second`],
-  colours: ["heat"], values: () => [heatRange[0]], formats: [],
-  axis: { ticker: powersOfTen, drawGrid: false },
-  options: { underlayCallback: drawHeat, valueRange: heatRange, includeZero: false,
-             strokeWidth: 0, fillGraph: false, yRangePad: 0 },
+const charts = [{
+  title: page.has_sessions ? "Active sessions by wait event" : "Working backends by wait",
+  height: 200, items: points, isStack: true, hasTimes: true,
+  makePlan: (columns) => stackPlan(columns, page.cpus ?? 0), marks: [markCpus, markEvents],
 }, {
-  title: "Host", height: 100, names: ["CPU busy", "I/O wait", "dirty memory"],
-  colours: ["series-2", "series-3", "series-5"],
-  values: (point) => [point.cpu, point.iowait, point.dirty],
-  formats: [formatShare, formatShare, formatBytes], axis: { valueRange: [0, 1.02] },
-  options: { fillGraph: false, series: { s2: { axis: "y2", strokePattern: [4, 3] } } },
+  title: "Commits a second", height: 70, items: points, makePlan: commitsPlan,
+  marks: [(chart, canvas, area, graph) => markShares(chart, canvas, graph, "stalled", area.y, 5)],
+}, {
+  title: "Checkpoints", height: 42, items: points, hasTimes: true,
+  axis: { ticker: () => [] },
+  makePlan: () => ({ options: { valueRange: [0, 1] }, entries: [
+    ...Object.entries(PHASES).map(([field, name]) => ({ name, colour: colour(field) })),
+    ...gaps.length ? [{ name: "Not traced", colour: colour("line") }] : []] }),
+  marks: [(chart, canvas, area, graph) => {
+    markShares(chart, canvas, graph, "write", area.y, area.h / 2);
+    markShares(chart, canvas, graph, "sync", area.y, area.h / 2);
+    markShares(chart, canvas, graph, "autovacuum", area.y + area.h / 2, area.h / 2);
+  }],
+}, {
+  title: "Backends waiting for a spinlock or LWLock", height: 110, items: steps, isMore: true,
+  isStack: true, makePlan: (columns) => stackPlan(columns, 0),
+}, {
+  title: "Length of those waits", height: 120, items: steps, isMore: true, makePlan: heatPlan,
+  axis: { ticker: powersOfTen, drawGrid: false }, marks: [markHeat],
+}, {
+  title: "The host's CPUs", height: 70, items: points, isMore: true,
+  axis: { axisLabelFormatter: formatShare },
+  makePlan: () => peaksPlan([["Busy", "cpu", "cpu"], ["I/O wait", "iowait", "io"]], formatShare,
+                            { valueRange: [0, 1.15], fillGraph: false, strokeWidth: 1.5 }),
+}, {
+  title: "The host's dirty memory", height: 90, items: points, isMore: true, hasTimes: true,
+  axis: { axisLabelFormatter: (bytes) => formatBytes(bytes).replace(/ |iB/g, "") },
+  makePlan: () => peaksPlan([["Dirty", "dirty", "muted"]], formatBytes,
+                            { includeZero: true, labelsKMG2: true }),
 }];
 
-function showValues(ms) {
-  const point = ms === null ? null : points.findLast((one) => one.start <= ms);
-  document.getElementById("moment").textContent = point
-    ? `${formatTime(point.start)} UTC, for ${formatSeconds((point.end - point.start) / 1000)}`
-    : HINT;
-  for (const chart of CHARTS) {
-    chart.formats.forEach((format, i) => {
-      chart.readouts[i].textContent = point ? ` ${format(chart.values(point)[i])}` : "";
-    });
+// Runs after the library has drawn the series, to mark what is not a series.
+function overlay(chart, { seriesIndex, drawingContext: canvas, plotArea: area, dygraph: graph }) {
+  const { range, stretch } = drawn;
+  if (seriesIndex) return;
+  canvas.font = "11px system-ui, sans-serif";
+  canvas.fillStyle = colour("line");
+  for (const gap of gaps) fillStretch(canvas, graph, gap, area.y, area.h, 2);
+  Object.assign(canvas, { fillStyle: colour("card"), globalAlpha: 0.5 });
+  if (range && !range.isWhole) {
+    fillStretch(canvas, graph, { start: stretch.start, end: range.start }, area.y, area.h, 0);
+    fillStretch(canvas, graph, { start: range.end, end: stretch.end }, area.y, area.h, 0);
+  }
+  canvas.globalAlpha = 1;
+  for (const mark of chart.marks ?? []) mark(chart, canvas, area, graph);
+}
+
+// A column is flat from its start to its end, and nothing is drawn where nothing was recorded.
+function rowsOf(columns, series) {
+  const row = (seconds, values) => [new Date(msOf(seconds)), ...values], none = series.map(() => 0);
+  const rows = columns.flatMap((column, i) => {
+    const values = series.map((one) => one.value(column) ?? 0), next = columns[i + 1];
+    return [row(column.start, values),
+            ...next && !next.followsGap ? [] : [row(column.end, none)]];
+  });
+  return rows.length ? rows : [row(drawn.stretch.start, none)];
+}
+
+function mount(chart) {
+  chart.moment = element("span", { className: "moment muted" });
+  chart.legend = element("div", { className: chart.isStack ? "legend stack" : "legend" });
+  chart.box = styled(element("div", { className: "chart" }), { height: `${chart.height}px` });
+  const heading = element("div", { className: "heading" }, element("h3", {}, chart.title),
+                          chart.isStack ? chart.moment : chart.legend);
+  const parts = [heading, chart.box, ...chart.isStack ? [chart.legend] : []];
+  if (chart.isMore) byId("more").append(...parts);
+  else byId("more").before(...parts);
+}
+
+// Between whole seconds the library's own labels have no hour or minute, and look like amounts.
+function timeLabel(date, granularity, ...rest) {
+  if (granularity >= Dygraph.Granularity.SECONDLY) {
+    return Dygraph.dateAxisLabelFormatter(date, granularity, ...rest);
+  }
+  return date.toISOString().slice(11, 23).replace(/\.?0{0,3}$/, "");
+}
+
+// dygraphs would take its own labels for markup, so it gets none of the names.
+const fixedOptions = (chart) => ({
+  legend: "never", labelsUTC: true, stepPlot: true, stackedGraph: true, fillGraph: true,
+  fillAlpha: 1, strokeWidth: 0, highlightCircleSize: 0, rightGap: 2, axisLabelFontSize: 11,
+  plotter: [Dygraph.Plotters.fillPlotter, Dygraph.Plotters.linePlotter,
+            (event) => overlay(chart, event)],
+  axes: {
+    x: { drawAxis: Boolean(chart.hasTimes), drawGrid: false, pixelsPerLabel: 80,
+         axisLabelFormatter: timeLabel },
+    y: { axisLabelWidth: AXIS_WIDTH, pixelsPerLabel: 26, axisLabelFormatter: formatCount,
+         ...chart.axis },
+  },
+  interactionModel: pointerModel,
+  zoomCallback: (from, to) => select((from - page.origin_ms) / 1000, (to - page.origin_ms) / 1000),
+});
+
+function drawChart(chart, columnsFor) {
+  if (!chart.box) mount(chart);
+  chart.columns = columnsFor(chart);
+  chart.plan = chart.makePlan(chart.columns);
+  // The library stacks the last series lowest.
+  const series = [...chart.plan.series ?? [{ colour: colour("line"), value: () => 0 }]].reverse();
+  const file = rowsOf(chart.columns, series), options = {
+    labels: ["time", ...series.map((_, i) => `s${i}`)], colors: series.map((one) => one.colour),
+    dateWindow: [msOf(drawn.stretch.start), msOf(drawn.stretch.end)],
+    gridLineColor: colour("line"), axisLineColor: colour("line"), ...chart.plan.options,
+  };
+  if (chart.graph) chart.graph.updateOptions({ file, ...options });
+  else chart.graph = new Dygraph(chart.box, file, { ...fixedOptions(chart), ...options });
+
+  const { start, end } = drawn.range ?? {};
+  const items = chart.items.filter((item) => item.start + item.end >= 2 * start &&
+                                             item.start + item.end < 2 * end);
+  chart.readouts = chart.plan.entries.map((entry) => (
+    { entry, usual: entry.over?.(items) ?? "", node: element("b") }));
+  chart.legend.replaceChildren(...chart.readouts.map(({ entry, node }) => element(
+    "span", { title: entry.name }, swatch(entry.colour), element("span", {}, entry.name),
+    entry.of ? node : "")));
+}
+
+// Has the legends show the columns at a moment, or with null their averages over the range.
+function readOut(seconds) {
+  for (const chart of charts.filter((one) => one.graph)) {
+    const column = chart.columns.find(({ start, end }) => start <= seconds && seconds < end);
+    for (const { entry, usual, node } of chart.readouts) {
+      if (seconds === null) node.textContent = usual;
+      else node.textContent = column ? entry.of?.(column) : "n/a";
+    }
   }
 }
 
-const themed = (chart) => ({ colors: chart.colours.map(colour), gridLineColor: colour("line"),
-                             axisLineColor: colour("line") });
-
-function drawChart(chart) {
-  const box = styled(element("div", { className: "chart" }), { height: `${chart.height}px` });
-  chart.readouts = chart.names.map(() => element("b"));
-  const legend = chart.names.map((name, i) => (
-    name ? legendEntry(chart.colours[i], name, chart.readouts[i]) : chart.readouts[i]));
-  document.getElementById("timeline").append(
-    element("div", { className: "heading" }, element("h3", {}, chart.title),
-            element("div", { className: "legend" }, ...legend)), box);
-  const hasSecondAxis = Boolean(chart.options?.series), axisLabelWidth = 52;
-  // dygraphs would take its own labels for markup, so it gets none of the names.
-  return new Dygraph(box, steps(chart.values), {
-    labels: ["time", ...chart.names.map((_, i) => `s${i}`)], legend: "never", labelsUTC: true,
-    stepPlot: true, fillGraph: true, fillAlpha: 0.12, includeZero: true, strokeWidth: 1.25,
-    highlightCircleSize: 2.5, underlayCallback: shade,
-    rightGap: hasSecondAxis ? 5 : 5 + axisLabelWidth + 6,
-    axes: {
-      x: { drawGrid: false, pixelsPerLabel: 90 },
-      y: { axisLabelWidth, pixelsPerLabel: 28, axisLabelFormatter: chart.formats[0] ?? formatNs,
-           ...chart.axis },
-      y2: { axisLabelWidth, axisLabelFormatter: formatBytes },
-    },
-    highlightCallback: (_, ms) => showValues(ms), unhighlightCallback: () => showValues(null),
-    ...themed(chart), ...chart.options,
-  });
+// Without arguments, it draws the same again.
+function drawCharts(shown = drawn) {
+  const count = byId("charts").clientWidth / PIXELS_A_COLUMN, columns = new Map();
+  const columnsFor = ({ items }) => (
+    columns.get(items) ?? columns.set(items, columnsOf(items, shown.stretch, count)).get(items));
+  drawn = shown;
+  for (const chart of charts) if (!chart.isMore || byId("more").open) drawChart(chart, columnsFor);
 }
-
-document.getElementById("phases").append(
-  ...Object.entries(PHASES).map(([phase, name]) => legendEntry(phase, name)),
-  ...gaps.length ? [legendEntry("line", "not traced")] : []);
-const graphs = CHARTS.map(drawChart);
-showValues(null);
-Dygraph.synchronize(graphs, { range: false });
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
-  graphs.forEach((graph, i) => graph.updateOptions(themed(CHARTS[i])));
-});

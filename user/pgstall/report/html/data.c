@@ -1,121 +1,89 @@
 // SPDX-License-Identifier: MIT
-/* Gathers what the page shows: the JSON report's own figures, their labels, and the timeline. */
-#include "pgstall/model/figures.h"
-#include "pgstall/model/groups.h"
+/* Gathers what a page holds: the whole range's view, the timeline, its episodes and the excerpt. */
+#include "base/util.h"
 #include "pgstall/model/json_build.h"
-#include "pgstall/report/describe.h"
-#include "pgstall/report/html/activity_tables.h"
+#include "pgstall/model/labels.h"
+#include "pgstall/report/html/excerpt.h"
 #include "pgstall/report/html/page.h"
-#include "pgstall/report/html/timeline.h"
-#include "pgstall/report/json.h"
-#include "pgstall/report/json_rows.h"
-#include "pgstall/report/write_verdict.h"
+#include "pgstall/report/html/view.h"
 
-#define MOST_ROWS 200
-#define MOST_GROUPS 10
-
-static bool is_part_of(const struct lock_key *part, const struct lock_key *whole, enum grouping by)
+static json_t *json_of_load(struct load load)
 {
-	struct lock_key key = *part;
-
-	if (by == BY_CLASS) {
-		lock_key_fold(&key, part);
-		return key.kind == whole->kind && !strcmp(key.name, whole->name);
-	}
-	key.waiter = (struct who){ 0 };
-	return !memcmp(&key, whole, sizeof(key));
+	return json_pack("{so so}", "commits", json_of_real(load.commits), "sessions",
+			 json_of_real(load.sessions));
 }
 
-/* Who waited for one lock and who held it, from the rows of `detail` that make it up. */
-static json_t *json_of_groups(const struct snapshot *detail, const struct lock_key *key,
-			      enum grouping by)
+static json_t *json_of_episodes(const struct episodes *episodes, const struct snapshot *names,
+				uint64_t origin_ns)
 {
-	struct snapshot parts = { 0 };
 	json_t *array = json_array();
-	const struct lock_row *row;
-	struct group *groups;
-	size_t count;
 
-	for_each_row(row, detail->locks)
-		if (is_part_of(&row->key, key, by))
-			lock_add_row(snapshot_lock(&parts, &row->key), row);
-	groups = snapshot_groups(&parts, &count);
-	for (size_t i = 0; i < count && i < MOST_GROUPS; i++)
-		array_put(array,
-			  json_pack("{ss sI sI sI}", "label",
-				    who_label(detail, &groups[i].who, detail->conditions.by).text,
-				    "waits", (json_int_t)groups[i].waits, "wait_ns",
-				    (json_int_t)groups[i].wait_ns, "caused_ns",
-				    (json_int_t)groups[i].held_ns));
-	free(groups);
-	snapshot_clear(&parts);
+	for (size_t i = 0; i < episodes->count; i++) {
+		const struct episode *episode = &episodes->worst[i];
+
+		array_put(array, json_pack("{sf sf so so ss?}", "start",
+					   seconds_from(origin_ns, episode->start_ns), "end",
+					   seconds_from(origin_ns, episode->end_ns), "during",
+					   json_of_load(episode->during), "calm",
+					   json_of_load(episode->calm), "wait",
+					   snapshot_text(names, episode->wait)));
+	}
+	return view_table(array, episodes->found);
+}
+
+static json_t *json_of_names(const struct snapshot *names)
+{
+	json_t *array = json_array();
+
+	for (uint32_t id = 0; id <= names->labels.text_count; id++)
+		array_put(array, json_of_text(snapshot_text(names, id)));
 	return array;
 }
 
-static void locks_put(json_t *data, const struct snapshot *rows, const struct snapshot *detail)
+static json_t *json_of_groupings(void)
 {
 	json_t *array = json_array();
-	const struct lock_row *row;
-	json_int_t count = 0;
 
-	for_each_row(row, rows->locks) {
-		json_t *object;
-
-		if (!lock_was_waited_for(row) || count++ >= MOST_ROWS)
-			continue;
-		object = json_of_lock(rows, row);
-		object_put(object, "label", json_string(lock_label(&row->key).text));
-		object_put(object, "place",
-			   json_string((row->key.page.relfilenode ? page_label(rows, &row->key.page)
-								  : lock_place(&row->key))
-					       .text));
-		object_put(object, "holders_known", json_boolean(lock_holders_known(row)));
-		object_put(object, "groups",
-			   json_of_groups(detail, &row->key, rows->conditions.by));
-		array_put(array, object);
-	}
-	object_put(data, "locks", array);
-	object_put(data, "lock_count", json_integer(count));
-}
-
-static json_t *json_of_tables(const struct snapshot *snapshot)
-{
-	json_t *array = json_array();
-	const struct table_row *row;
-
-	for_each_row(row, snapshot->tables)
-		if (json_array_size(array) < MOST_ROWS)
-			array_put(array, json_of_table(snapshot, row));
+	for (int by = 0; by < GROUPING_COUNT; by++)
+		array_put(array, json_string(grouping_names[by]));
 	return array;
 }
 
-static json_t *data_of(const struct interval *sum, enum grouping by, json_t *timeline)
+static json_t *data_of(struct recording *recording, const struct interval *sum,
+		       struct timeline *timeline, struct error *error)
 {
-	json_t *data = json_of_header(&sum->snapshot);
-	struct snapshot rows;
+	struct episodes episodes = episodes_find(timeline);
+	json_t *excerpt = excerpt_make(recording, sum, timeline, &episodes, error), *data = NULL;
+	uint64_t origin_ns = recording->start_ns;
 
-	snapshot_regroup(&sum->snapshot, by == BY_CLASS ? BY_CLASS : BY_LOCK, &rows);
-	locks_put(data, &rows, &sum->snapshot);
-	snapshot_clear(&rows);
-	object_put(data, "hash_tables", json_of_tables(&sum->snapshot));
-	object_put(data, "tables", json_of_activity_tables(&sum->snapshot));
-	object_put(data, "verdict", json_of_verdict(&sum->snapshot));
-	object_put(data, "vitals", json_of_vitals(&sum->vitals));
-	object_put(data, "gap_note", json_string(gaps_describe(&sum->snapshot.gaps).text));
-	object_put(data, "timeline", timeline);
+	if (excerpt) {
+		data = json_object();
+		object_set(data, "origin_ms", json_of_count(origin_ns / NS_PER_MS));
+		object_set(data, "cpus", json_of_real(timeline->cpus));
+		object_set(data, "has_sessions", json_boolean(timeline->has_sessions));
+		object_set(data, "has_stacks", json_boolean(recording->has_stacks));
+		object_set(data, "groupings", json_of_groupings());
+		object_set(data, "view", view_make(sum));
+		object_set(data, "episodes",
+			   json_of_episodes(&episodes, &timeline->names, origin_ns));
+		object_set(data, "waits", json_of_names(&timeline->names));
+		object_set(data, "points", json_of_points(timeline, origin_ns));
+		object_set(data, "excerpt", excerpt);
+	}
+	free(episodes.worst);
 	return data;
 }
 
 json_t *page_data(struct recording *recording, enum grouping by, struct error *error)
 {
-	json_t *timeline = NULL, *data = NULL;
+	struct timeline timeline = { 0 };
 	struct interval sum;
+	json_t *data = NULL;
 
-	/* The page's table is always of locks. Any other grouping shows when a row is opened. */
-	if (!recording_sum(recording, by > BY_CLASS ? by : BY_QUERY, &sum, error))
-		timeline = timeline_make(recording, &sum, error);
-	if (timeline)
-		data = data_of(&sum, by, timeline);
+	if (!recording_sum(recording, by, &sum, error) &&
+	    !timeline_read(&timeline, recording, &sum, error))
+		data = data_of(recording, &sum, &timeline, error);
+	timeline_clear(&timeline);
 	interval_clear(&sum);
 	return data;
 }

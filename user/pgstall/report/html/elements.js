@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: MIT
 // What the page's scripts share. Names come from the server, so they are only ever text nodes.
-/* exported report, element, styled, legendEntry, sum, formatBytes, formatCount, formatNs,
-   formatPid, formatSeconds, formatShare, formatTime */
+/* exported page, byId, element, styled, swatch, sum, bytesOf, unpack, formatAverage, formatBytes,
+   formatClock, formatCount, formatInstant, formatNs, formatSeconds, formatShare, formatStretch */
+/* global DecompressionStream */
 "use strict";
 
-const report = JSON.parse(document.getElementById("data").textContent);
+const byId = (id) => document.getElementById(id);
+
+// data.c makes this. Its times are in seconds from the recording's start, as are the scripts'.
+const page = JSON.parse(byId("data").textContent);
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -17,9 +21,21 @@ function styled(made, style) {
   return made;
 }
 
-function legendEntry(colour, ...children) {
-  const swatch = styled(element("i", { className: "swatch" }), { background: `var(--${colour})` });
-  return element("span", {}, swatch, ...children);
+const swatch = (colour) => styled(element("i", { className: "swatch" }), { background: colour });
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+function bytesOf(base64) {
+  const text = atob(base64), bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
+}
+
+// The JSON value that pack.c packed.
+async function unpack(base64) {
+  const stream = new DecompressionStream("deflate"), writer = stream.writable.getWriter();
+  const [value] = await Promise.all(
+    [new Response(stream.readable).json(), writer.write(bytesOf(base64)), writer.close()]);
+  return value;
 }
 
 // Three significant digits, in the first unit that needs no more.
@@ -31,10 +47,19 @@ function scaled(value, units, step = 1000) {
 }
 
 const formatCount = (count) => scaled(count, ["", "k", "M", "G", "T"]);
-const formatNs = (ns) => scaled(ns, [" ns", " \u00b5s", " ms", " s"]);
 const formatBytes = (bytes) => scaled(bytes, [" B", " KiB", " MiB", " GiB", " TiB"], 1024);
-const formatPid = ({ pid, inner_pid: inner }) => (inner ? `${pid} (${inner} inside)` : `${pid}`);
-const formatTime = (ms) => new Date(ms).toISOString().slice(0, 19).replace("T", " ");
+
+// Time that was spent. It stays in seconds for as long as the verdict's does.
+function formatNs(ns) {
+  if (ns >= 99999e9) return `${Math.round(ns / 3600e9)} h`;
+  return ns === 0 ? "0" : scaled(ns, [" ns", " \u00b5s", " ms", " s"]);
+}
+
+// A number of sessions.
+function formatAverage(count) {
+  if (count === null || count === 0 || count >= 99.95) return formatCount(count);
+  return count < 0.005 ? "<0.01" : count.toFixed(count < 0.995 ? 2 : 1);
+}
 
 function formatShare(share) {
   if (share === null) return "n/a";
@@ -42,9 +67,20 @@ function formatShare(share) {
   return `${(share * 100).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
 }
 
+// The length of a stretch of time.
 function formatSeconds(seconds) {
-  if (seconds === null || seconds < 600) return scaled(seconds, [" s"]);
-  return seconds < 7200 ? scaled(seconds / 60, [" min"]) : scaled(seconds / 3600, [" h"]);
+  if (seconds < 9.95) return `${Number(seconds.toPrecision(2))} s`;
+  if (seconds < 179.5) return `${Math.round(seconds)} s`;
+  return seconds < 7200 ? `${Number((seconds / 60).toFixed(1))} min`
+                        : `${Number((seconds / 3600).toFixed(1))} h`;
 }
 
-const sum = (values) => values.reduce((total, value) => total + value, 0);
+const formatInstant = (seconds) => new Date(page.origin_ms + seconds * 1000).toISOString();
+
+// With the date only if that is not the recording's first.
+function formatClock(seconds) {
+  const [date, time] = formatInstant(seconds).split(/[T.]/);
+  return formatInstant(0).startsWith(date) ? time : `${date} ${time}`;
+}
+
+const formatStretch = ({ start, end }) => `${formatClock(start)} to ${formatClock(end)}`;

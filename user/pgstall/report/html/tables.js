@@ -1,96 +1,36 @@
 // SPDX-License-Identifier: MIT
-// Everything but the charts: the headline figures, the verdict, and the tables.
-/* global report, points, element, styled, legendEntry, sum, formatBytes, formatCount, formatNs,
-   formatPid, formatSeconds, formatShare, formatTime */
+// The tables of a range: their columns, and what their rows open into.
+/* exported showTables */
+/* global page, byId, element, styled, sum, waitColour, groupsOf, makeTable, newTableState,
+   formatAverage, formatCount, formatNs, formatShare */
 "use strict";
 
-const TIME_PARTS = {
-  cpu: ["on a CPU", "series-2"], runqueue: ["waiting for a CPU", "series-4"],
-  locks: ["spinlocks and LWLocks", "series-1"],
-  heavyweight_locks: ["heavyweight locks", "series-3"],
-  io: ["I/O", "sync"], client: ["client", "series-0"], idle: ["idle", "line"],
+const HOLDER_STATES = {
+  preempted: "Preempted", throttled: "Throttled by its cgroup", faulting: "In a page fault",
+  sleeping: "Asleep", stopped: "Stopped", running: "Running",
+  unknown: "Not known, or the lock was free", unexamined: "Not sought, to save overhead",
+  woken: "Gone: the waiter lacked a CPU",
 };
-const ROWS_SHOWN = 10;
-const PIDS_SHOWN = 3;
+const UNTIL_WOKEN = "The verdict counts a wait only until the waiter is woken, and only for " +
+  "backends. The total goes on until the waiter has a CPU again.";
 
-function showHeader() {
-  const { vitals, server, seconds } = report;
-  const duration = (share) => formatSeconds(share === null ? null : share * seconds);
-  const figures = {
-    "Commits a second": formatCount(vitals.commits), "Without commits": duration(vitals.stalled),
-    "Backends": formatCount(seconds ? report.backend_seconds / seconds : null),
-    "Host CPU busy": formatShare(vitals.cpu), "Most dirty memory": formatBytes(vitals.dirty),
-  };
-  document.title = `pgstall: PostgreSQL ${server.version}, ${formatTime(points[0].start)}`;
-  document.getElementById("title").append(`Waits in PostgreSQL ${server.version}`);
-  document.getElementById("range").append(
-    `${formatTime(points[0].start)} to ${formatTime(points.at(-1).end)} UTC, ` +
-    `${formatSeconds(seconds)} recorded, pid ${formatPid(server)}${server.exited ? " (exited)" : ""}` +
-    (report.gap_note ? `. ${report.gap_note}` : ""));
-  document.getElementById("figures").append(...Object.entries(figures).map(([name, value]) => (
-    element("div", {}, element("dt", {}, name), element("dd", {}, value)))));
-}
 
-function showVerdict() {
-  const { summary, next_step: nextStep, time, findings, unexplained } = report.verdict;
-  const next = (text) => (text ? element("p", {}, element("b", {}, "Next: "), text) : "");
-  const parts = Object.entries(time).filter(([, part]) => part.share >= 0.0005).map(
-    ([name, part]) => [...TIME_PARTS[name] ?? [name, "series-5"], part]);
-  document.getElementById("verdict").append(
-    element("p", { className: "summary" }, summary), next(nextStep),
-    element("div", { className: "split" }, ...parts.map(([, colour, part]) => (
-      styled(element("div"), { flex: part.share * 100, background: `var(--${colour})` })))),
-    element("div", { className: "legend" }, "Backend time:", ...parts.map(([name, hue, part]) => (
-      legendEntry(hue, `${name} ${part.estimate ? "~" : ""}${formatShare(part.share)}`)))),
-    ...findings.map((finding) => element(
-      "div", { className: "finding" },
-      element("h3", {}, `${finding.title} (${formatShare(finding.share)} of working time)`),
-      element("p", {}, finding.evidence),
-      finding.who ? element("p", {}, element("b", {}, "Who: "), finding.who) : "",
-      next(finding.next_step))),
-    unexplained.length ? element("p", { className: "muted" }, `Cause unknown: ${unexplained.map(
-      ({ name, share }) => `${name} (${formatShare(share)})`).join(", ")}.`) : "");
-}
+// A bar is never full for fewer sessions, so that the greatest of some trifles still looks small.
+const FULL_BAR_SESSIONS = 0.25;
 
-function compare(a, b) {
-  return typeof a === "string" ? b.localeCompare(a) : (b ?? -1) - (a ?? -1);
-}
+const tableStates = new Map();
+let grouping = ["lock", "class"].includes(page.view.by) ? "query" : page.view.by;
 
-function makeRow(columns, row, open) {
-  const cells = columns.map(([, field, format]) => element("td", {}, format(row[field], row)));
-  const line = element("tr", {}, ...cells), body = element("tbody", {}, line);
-  if (!open) return body;
-  const button = element("button", { ariaExpanded: "false" }, ...cells[0].childNodes);
-  cells[0].append(button, element("small", {}, row.place ?? ""));
-  line.className = "opens";
-  line.onclick = () => {
-    button.ariaExpanded = String(!line.nextSibling);
-    if (line.nextSibling) line.nextSibling.remove();
-    else body.append(element("tr", {}, element("td", { colSpan: columns.length }, open(row))));
-  };
-  return body;
-}
+const field = (name) => (row) => row[name];
+const text = (title, name, more) => ({ title, value: field(name), isText: true, ...more });
+const figure = (title, name, format) => ({ title, value: field(name), format });
+const minor = (...column) => ({ ...figure(...column), isMinor: true });
+const marked = (mark, format) => (value) => (value === null ? "" : mark) + format(value);
+const sampledNs = marked("~", formatNs);
 
-// A column is [title, field, format]. `open` makes what a row opens into.
-function makeTable(columns, rows, open) {
-  const entries = rows.map((row) => ({ row, body: makeRow(columns, row, open) }));
-  const heads = columns.map(([title]) => element("th", {}, element("button", {}, title)));
-  const table = element("table", {}, element("thead", {}, element("tr", {}, ...heads)));
-  heads.forEach((head, i) => head.addEventListener("click", () => {
-    const field = columns[i][1], usual = i ? "descending" : "ascending";
-    const unusual = i ? "ascending" : "descending";
-    const order = head.ariaSort === usual ? unusual : usual, sign = order === "descending" ? 1 : -1;
-    heads.forEach((other) => { other.ariaSort = other === head ? order : null; });
-    entries.sort((a, b) => sign * compare(a.row[field], b.row[field]));
-    table.append(...entries.map((entry) => entry.body));
-  }));
-  table.append(...entries.map((entry) => entry.body));
-  return table;
-}
-
-function makeHistogram(lock) {
+function makeHistogram({ histogram }) {
   const counts = new Map();
-  for (const { le_ns: ns, count } of lock.histogram) {
+  for (const { le_ns: ns, count } of histogram) {
     const power = Math.ceil(Math.log2(ns));
     counts.set(power, (counts.get(power) ?? 0) + count);
   }
@@ -103,98 +43,187 @@ function makeHistogram(lock) {
                 styled(element("div"), { width: `${100 * count / most}%`, opacity: count && 1 }),
                 element("span", {}, formatCount(count)));
   }
-  return grid;
+  return counts.size ? grid : "No wait has ended.";
 }
 
-function makeHolders(lock) {
-  if (!lock.holders_known) return "Not known: the overhead guard had dropped holders.";
-  const rows = [...new Set(lock.holders.map((holder) => holder.state))].map((state) => {
-    const holders = lock.holders.filter((holder) => holder.state === state);
-    const pids = holders.filter((holder) => holder.pid).map(formatPid);
-    const named = pids.slice(0, PIDS_SHOWN).join(", ") + (pids.length > PIDS_SHOWN ? ", ..." : "");
-    return { who: named ? `${state}: pid ${named}` : state,
-             ns: sum(holders.map((holder) => holder.wait_ns))
-                 - (state === "unknown" ? lock.unexamined_ns : 0) };
-  }).filter((row) => row.ns > 0);
-  if (lock.unexamined_ns) rows.push({ who: "not sought: overhead guard", ns: lock.unexamined_ns });
-  if (lock.runqueue_ns) rows.push({ who: "none: the waiter lacked a CPU", ns: lock.runqueue_ns });
-  return makeTable([["Holder", "who", String], ["Time", "ns", formatNs],
-                    ["Share", "ns", (ns) => formatShare(lock.wait_ns ? ns / lock.wait_ns : null)]],
-                   rows.sort((a, b) => b.ns - a.ns));
+const part = (title, content) => element("div", {}, element("h3", {}, title), content);
+const detail = (...parts) => element("div", { className: "detail" }, ...parts);
+
+function makeHolders({ holders, wait_ns: waitNs }) {
+  if (!holders) return "Not known: the overhead guard had dropped holders.";
+  if (!holders.length) return "Not known until a wait ends.";
+  return makeTable(
+    [text("The holder was", "label"), figure("Time", "ns", formatNs),
+     figure("Share", "ns", (ns) => formatShare(waitNs ? ns / waitNs : null))],
+    holders.map(({ state, pids, ns }) => (
+      { label: HOLDER_STATES[state], note: pids && `pid ${pids}`, ns }
+    )).sort((a, b) => b.ns - a.ns));
 }
 
-function openLock(lock) {
-  const part = (title, content) => element("div", {}, element("h3", {}, title), content);
-  const tags = lock.lock_tags.slice(0, ROWS_SHOWN).map((tag) => (
-    { name: `${tag.type} ${tag.object ?? "(others)"}`, waits: tag.waits }));
-  return element(
-    "div", { className: "detail" },
-    part("Waits by length", makeHistogram(lock)), part("What the holder did", makeHolders(lock)),
-    part(`By ${report.by}`, makeTable([
-      [report.by[0].toUpperCase() + report.by.slice(1), "label", String],
-      ["Waits", "waits", formatCount], ["Waited", "wait_ns", formatNs],
-      ["Caused", "caused_ns", formatNs]], lock.groups)),
-    tags.length ? part("Heavyweight locks being taken", makeTable(
-      [["Object", "name", String], ["Waits", "waits", formatCount]], tags)) : "");
+// `groups` gives a promise of every lock's groups, by the grouping that is chosen.
+function makeGroups(lock, groups) {
+  const box = element("div"), choice = element(
+    "select", { ariaLabel: "Grouping" }, ...page.groupings.slice(2).filter(
+      (by) => by !== "caller" || page.has_stacks).map(
+      (by) => element("option", { selected: by === grouping }, by)));
+
+  async function update() {
+    const by = grouping = choice.value, title = by[0].toUpperCase() + by.slice(1);
+    box.ariaBusy = "true";
+    const rows = await groups(by).then((all) => all[lock.id], () => null);
+    if (by !== choice.value) return;
+    box.replaceChildren(rows?.length ? makeTable([
+      text(title, "label"), figure("Waits", "waits", formatCount),
+      figure("Waited", "wait_ns", formatNs), figure("Caused", "caused_ns", formatNs),
+    ], rows) : "Not known.");
+    box.ariaBusy = null;
+  }
+
+  choice.onchange = update;
+  update();
+  return element("div", { className: "groups" }, element("h3", {}, "By ", choice), box);
 }
 
-function showActivity() {
-  const sampled = (ns) => `~${formatNs(ns)}`;
-  const owners = (title) => [
-    [title, "label", String], ["Spent on", "spent_on", String], ["Active", "active_ns", sampled]];
-  const columns = {
-    roots: [["Root", "label", String], ["State", "state", String], ["For", "object", String],
-            ["Most blocked", "most_blocked", formatCount], ["Waited", "wait_ns", sampled]],
-    wait_events: [
-      ["Event", "label", String], ["Waits", "waits", formatCount], ["Total", "ns", formatNs],
-      ["In the background", "background_ns", formatNs], ["p50", "p50_ns", formatNs],
-      ["p99", "p99_ns", formatNs], ["Max", "max_ns", formatNs]],
-    statements: owners("Statement"), sessions: owners("Session"),
+function openLock(lock, groups, mark) {
+  const figures = [`Total ${formatNs(lock.wait_ns)}`, `median ${formatNs(lock.p50_ns)}`,
+                   `longest ${formatNs(lock.max_ns)}`, `held for ${sampledNs(lock.held_ns)}`,
+                   `acquired ${marked(mark, formatCount)(lock.acquires)} times`];
+  return element("div", {}, element("p", { className: "muted" }, `${figures.filter(
+    (words) => !words.includes("n/a")).join(", ")}.`), detail(
+    part("Holders", makeHolders(lock)), makeGroups(lock, groups),
+    part("Waits by length", makeHistogram(lock)),
+    lock.tags.length ? part("Heavyweight locks being taken", makeTable(
+      [text("Object", "label"), figure("Waits", "waits", marked("~", formatCount))], lock.tags)) : "",
+    lock.functions.length ? part("What ran while it was held", makeTable(
+      [text("Function", "label"), figure("CPU time", "cpu_ns", sampledNs)], lock.functions)) : ""));
+}
+
+const spentOn = {
+  title: "Spent on", isText: true, isMinor: true, value: (row) => row.waits[0]?.[0] ?? "",
+  format: (_, row) => row.waits.filter(([, ns], i) => !i || ns >= row.active_ns / 20).map(
+    ([name, ns]) => `${formatShare(ns / row.active_ns)} ${name}`).join(", "),
+};
+
+const owners = (title, what) => ({
+  title, none: "No session was seen to be active.", load: field("active_ns"),
+  parts: (row) => row.waits.map(([name, ns]) => [waitColour(name), ns]),
+  before: [text(what, "label"), spentOn], after: [figure("Active", "active_ns", sampledNs)],
+});
+
+// `load` is the time that a row's sessions spent, which its bar and its comparison are of.
+function tablesFor(view, groups) {
+  const mark = view.hot === "sampled" ? "~" : view.overhead?.hot_off_ns ? ">" : "";
+  const atLeast = (ns, lock) => (ns !== null && lock.lower_bound ? ">" : "") + formatNs(ns);
+  const hasOpenWaits = view.tables.locks.rows.some((lock) => lock.open_ns > lock.wait_ns / 10);
+  return {
+    roots: {
+      title: "Blockers: who was in the way of a heavyweight lock", load: field("wait_ns"),
+      none: "Nobody was seen waiting for a heavyweight lock.", colour: () => "var(--heavy)",
+      before: [text("Blocker", "label"), text("State", "state", { isMinor: true }),
+               text("Lock", "object")],
+      after: [minor("Most blocked", "most_blocked", formatCount),
+              minor("Waited", "wait_ns", sampledNs)],
+    },
+    wait_events: {
+      title: "Wait events", none: "Nobody waited.", load: field("client_ns"),
+      caption: `${UNTIL_WOKEN} Sessions is how many were in the event, on average.`,
+      colour: (row) => waitColour(row.label), before: [text("Event", "label")],
+      after: [minor("Waits", "waits", formatCount), figure("Until woken", "verdict_ns", formatNs),
+              minor("Total", "ns", formatNs), minor("In the background", "background_ns", formatNs),
+              minor("p50", "p50_ns", formatNs), minor("p99", "p99_ns", formatNs),
+              minor("Longest", "max_ns", formatNs)],
+      open: (row) => detail(part("Waits by length", makeHistogram(row))),
+    },
+    locks: {
+      title: "Spinlocks and LWLocks, and their holders", none: "Nobody waited for one.",
+      caption: `${UNTIL_WOKEN} Sessions is how many had yet to be woken, on average.`,
+      load: field("verdict_ns"), colour: () => "var(--locks)",
+      before: [text("Lock", "label"), text("Holder", "holder", { isMinor: true })],
+      after: [minor("Waits", "waits", formatCount), figure("Until woken", "verdict_ns", atLeast),
+              minor("Total", "wait_ns", atLeast), minor("p99", "p99_ns", atLeast),
+              ...hasOpenWaits ? [minor("Still waiting", "open_ns", formatNs)] : []],
+      open: (lock) => openLock(lock, groups, mark),
+    },
+    statements: owners("Statements", "Statement"),
+    sessions: owners("Sessions", "Session"),
+    profile: {
+      title: "Profile: time on a CPU, without callees", none: "No sample found a backend on a CPU.",
+      load: field("cpu_ns"), unit: "CPUs", colour: () => "var(--cpu)",
+      before: [text("Function", "label")],
+      after: [minor("CPU time", "cpu_ns", sampledNs), figure("Share", "share", formatShare),
+              minor("Samples", "samples", formatCount),
+              minor("Cycles", "cycles", marked("~", formatCount)),
+              ...view.counters.stalled_cycles
+                ? [minor("Stalled", "stalled_cycles", marked("~", formatCount))] : []],
+    },
+    hash_tables: {
+      title: "Hash tables", load: field("time_ns"), unit: "CPUs", colour: () => "var(--cpu)",
+      before: [text("Table", "label")],
+      after: [figure("Lookups", "lookups", marked(mark, formatCount)),
+              minor("CPU time", "time_ns", marked(mark, formatNs))],
+    },
   };
-  for (const [name, rows] of Object.entries(report.tables)) {
-    const section = document.getElementById(name);
-    section.hidden = !rows.length;
-    section.append(makeTable(columns[name], rows, name === "wait_events" ? makeHistogram : null));
+}
+
+// Averages, unlike totals, compare between ranges of different lengths.
+const averageIn = (view, ns) => (ns === null || !view.seconds ? null : ns / 1e9 / view.seconds);
+
+function loadColumn(table, rows, view) {
+  const least = table.unit ? 0 : FULL_BAR_SESSIONS * view.seconds * 1e9;
+  const most = Math.max(1, least, ...rows.map(table.load));
+  const piece = ([colour, ns]) => styled(element("i"),
+                                         { background: colour, width: `${100 * ns / most}%` });
+
+  function format(average, row) {
+    const parts = table.parts?.(row) ?? [[table.colour(row), table.load(row)]];
+    const rest = ["var(--client)", table.load(row) - sum(parts.map(([, ns]) => ns))];
+    return element("span", { className: "load" }, element("span", {}, ...[...parts, rest].map(piece)),
+                   element("b", {}, formatAverage(average)));
+  }
+
+  return { title: table.unit ?? "Sessions", value: (row) => averageIn(view, table.load(row)), format };
+}
+
+// A row that the calm's table had no room for had less than the least that is there.
+function calmColumn(table, name, calm) {
+  const { rows, count } = calm.tables[name] ?? {};
+  const loadOf = (row) => averageIn(calm, table.load(row));
+  const isCut = count > rows?.length, least = Math.min(...rows?.map(loadOf) ?? []);
+
+  // A lock's id has its address, which a restart changes.
+  function value({ id, label, note }) {
+    const namesakes = name === "locks" ? rows.filter(
+      (row) => row.label === label && row.note === note) : [];
+    const same = namesakes.length === 1 ? namesakes[0] : rows?.find((row) => row.id === id);
+    if (same) return loadOf(same);
+    return rows && !isCut ? 0 : null;
+  }
+
+  return {
+    title: "In the calm", value,
+    format: (average) => (average === null && isCut
+      ? `<${formatAverage(Math.max(least, 0.01))}` : formatAverage(average)),
+  };
+}
+
+// `calm` is the view to compare with, or null. Without a `view` there are no tables.
+function showTables(range, view, calm) {
+  const asked = new Map();
+  const groups = (by) => asked.get(by) ?? asked.set(by, groupsOf(range, by)).get(by);
+  for (const [name, table] of Object.entries(tablesFor(view ?? page.view, groups))) {
+    const section = byId(name), { rows, count } = view?.tables[name] ?? {};
+    section.hidden = !rows;
+    if (!rows) continue;
+    if (!tableStates.has(name)) tableStates.set(name, newTableState());
+    const columns = [...table.before, loadColumn(table, rows, view),
+                     ...calm ? [calmColumn(table, name, calm)] : [], ...table.after];
+    const ranked = [...rows].sort((a, b) => table.load(b) - table.load(a));
+    const caption = [table.caption, count > rows.length &&
+      `These are the first ${rows.length} of ${count}; --format json has them all.`];
+    section.replaceChildren(
+      element("h2", {}, table.title),
+      rows.length ? makeTable(columns, ranked, tableStates.get(name), table.open) : "",
+      element("p", { className: "caption muted" },
+              rows.length ? caption.filter(Boolean).join(" ") : table.none));
   }
 }
-
-function showTables() {
-  const mark = report.hot === "sampled" ? "~" : report.overhead?.hot_off_ns ? ">" : "";
-  const estimate = (format) => (value) => (value === null ? "" : mark) + format(value);
-  const atLeast = (ns, lock) => (ns !== null && lock.lower_bound ? ">" : "") + formatNs(ns);
-  const hidden = report.lock_count - report.locks.length;
-  document.getElementById("locks").append(
-    report.locks.length ? makeTable([
-      ["Lock", "label", String], ["Waits", "waits", formatCount], ["Total", "wait_ns", atLeast],
-      ["Backend time", "backend_share", formatShare], ["p50", "p50_ns", atLeast],
-      ["p99", "p99_ns", atLeast], ["Max", "max_ns", atLeast],
-      ...report.locks.some((lock) => lock.open_ns) ? [["Still waiting", "open_ns", formatNs]] : [],
-      ["Acquired", "acquires", estimate(formatCount)]], report.locks, openLock)
-                        : "Nobody waited for one.",
-    hidden ? element("p", { className: "muted" }, `${hidden} more are in --format json.`) : "");
-  const tables = document.getElementById("hash-tables");
-  tables.hidden = !report.hash_tables.length;
-  tables.append(makeTable([
-    ["Table", "name", String], ["Scope", "shared", (shared) => (shared ? "shared" : "local")],
-    ["Lookups", "lookups", estimate(formatCount)], ["CPU time", "time_ns", estimate(formatNs)],
-  ], report.hash_tables));
-}
-
-function showNotes() {
-  const notes = [
-    "~ marks an estimate and > a lower bound. Commits include rollbacks and read-only ones.",
-    ...report.overhead ? [`Tracing cost ~${formatShare(report.overhead.share)} of the server's CPU `
-                          + "time, or of one CPU while that was more."] : [],
-    ...report.server.crash_restarts ? [`Restarts after a crash: ${report.server.crash_restarts}.`]
-                                    : [],
-    ...Object.entries(report.lost).filter(([, count]) => count).map(
-      ([name, count]) => `Lost: ${count} ${name.replaceAll("_", " ")}.`),
-    ...report.unavailable.map(({ what, reason }) => `Not measured: ${what}: ${reason}.`)];
-  document.getElementById("notes").append(...notes.map((note) => element("p", {}, note)));
-}
-
-showHeader();
-showVerdict();
-showActivity();
-showTables();
-showNotes();

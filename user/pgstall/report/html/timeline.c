@@ -1,238 +1,162 @@
 // SPDX-License-Identifier: MIT
-/* Gathers intervals into points: their vitals, active sessions, and waits for the chief locks. */
+/* Makes a point of each step of a recording, from its vitals and its active sessions. */
 #include "pgstall/report/html/timeline.h"
 
-#include <math.h>
-
-#include "base/util.h"
-#include "pgstall/model/groups.h"
-#include "pgstall/model/json_build.h"
+#include "base/alloc.h"
 #include "pgstall/model/recording/coverage.h"
+#include "pgstall/report/html/pack.h"
+#include "pgstall/report/html/steps.h"
+#include "pgstall/report/verdict/measures.h"
 
-/* This gives a chart about one point for each pixel of its width. */
-#define MOST_POINTS 1800
-#define NAMED_SERIES 5
-#define HEAT_ROWS (1 + (HISTOGRAM_BUCKETS - 1) / HISTOGRAM_STEPS)
+/* Without sessions a point needs the whole of its line, which is many times as slow to parse. */
+#define MOST_POINTS 100000
+#define MOST_POINTS_WITHOUT_SESSIONS 10000
 
-struct point {
-	uint64_t span, start_ns, end_ns, length_ns;
-	uint64_t write_ns, sync_ns;
-	bool restarted; /* in a gap just before it */
-	struct vitals vitals;
-	double waited_ns[NAMED_SERIES + 1]; /* the last is for all the other locks */
-	uint64_t sampled_ns, active_ns[NAMED_SERIES + 1];
-	uint64_t heat[HEAT_ROWS]; /* waits, by the power of two of their length */
-};
+#define LONGEST_POLL_NS (2 * NS_PER_S)
 
-struct timeline {
-	struct lock_key named[NAMED_SERIES];
-	size_t named_count;
-	struct active_wait *waits; /* the first `wait_count` have a series of their own */
-	size_t wait_count;
-	uint64_t span; /* of a point */
-	struct point point;
-	double open_ns[NAMED_SERIES + 1];
-	json_t *points;
-};
-
-static json_t *json_of_ratio(double part, uint64_t whole)
+static float share_of(uint64_t part, uint64_t whole)
 {
-	return whole ? json_real(part / (double)whole) : json_null();
+	return whole ? (float)part / (float)whole : NAN;
 }
 
-json_t *json_of_vitals(const struct vitals *vitals)
+/* An idle server commits nothing either, so a stall needs someone who has work to do. */
+static float stalled_share(const struct interval *step, const struct point *point)
 {
-	return json_pack("{so so so so so so}", "commits",
-			 json_of_ratio((double)vitals->transactions * NS_PER_S, vitals->counted_ns),
-			 "stalled", json_of_ratio((double)vitals->stalled_ns, vitals->counted_ns),
-			 "autovacuum",
-			 json_of_ratio((double)vitals->autovacuum_ns, vitals->counted_ns), "cpu",
-			 json_of_ratio((double)vitals->cpu_busy_ns, vitals->cpu_ns), "iowait",
-			 json_of_ratio((double)vitals->cpu_iowait_ns, vitals->cpu_ns), "dirty",
-			 json_of_ratio((double)vitals->dirty_bytes, vitals->dirty_readings > 0));
+	const uint64_t *tallies = step->snapshot.activity.tallies;
+
+	if (tallies[TALLY_COMMITS_NS])
+		return fminf(share_of(tallies[TALLY_NO_COMMIT_NS], tallies[TALLY_COMMITS_NS]), 1);
+	return point->active.total >= QUEUE_BACKENDS
+		       ? share_of(step->vitals.stalled_ns, step->vitals.counted_ns)
+		       : 0;
 }
 
-static json_t *json_of_active(const struct timeline *timeline)
+static void point_add(const struct interval *step, uint64_t end_ns, void *context)
 {
-	const struct point *point = &timeline->point;
-	json_t *active = json_array();
-
-	for (size_t i = 0; i <= timeline->wait_count; i++)
-		array_put(active, json_of_ratio((double)point->active_ns[i], point->sampled_ns));
-	return active;
-}
-
-static void point_end(struct timeline *timeline)
-{
-	const struct point *point = &timeline->point;
-	json_t *object = json_of_vitals(&point->vitals), *waiting = json_array(),
-	       *heat = json_array();
-	size_t rows = HEAT_ROWS;
-
-	for (size_t i = 0; i <= timeline->named_count; i++)
-		array_put(waiting, json_of_ratio(fmax(point->waited_ns[i], 0), point->length_ns));
-	while (rows && !point->heat[rows - 1])
-		rows--;
-	for (size_t i = 0; i < rows; i++)
-		array_put(heat, json_integer((json_int_t)point->heat[i]));
-	object_put(object, "start", json_integer((json_int_t)(point->start_ns / NS_PER_MS)));
-	object_put(object, "end", json_integer((json_int_t)(point->end_ns / NS_PER_MS)));
-	object_put(object, "write", json_of_ratio((double)point->write_ns, point->length_ns));
-	object_put(object, "sync", json_of_ratio((double)point->sync_ns, point->length_ns));
-	if (point->restarted)
-		object_put(object, "restarted", json_true());
-	object_put(object, "waiting", waiting);
-	if (timeline->wait_count)
-		object_put(object, "active", json_of_active(timeline));
-	object_put(object, "heat", heat);
-	array_put(timeline->points, object);
-	timeline->point = (struct point){ 0 };
-}
-
-static size_t series_of(const struct timeline *timeline, const struct lock_key *key)
-{
-	struct lock_key folded;
-	size_t i = 0;
-
-	lock_key_fold(&folded, key);
-	while (i < timeline->named_count && (timeline->named[i].kind != key->kind ||
-					     strcmp(timeline->named[i].name, folded.name) != 0))
-		i++;
-	return i;
-}
-
-/*
- * A row counts a wait's whole time in the interval in which it ends, but the chart should show that
- * time as it passed. So add the time of open waits now, and take it off again in the next interval.
- */
-static void locks_add(struct timeline *timeline, const struct lock_row *locks)
-{
-	struct point *point = &timeline->point;
-	const struct lock_row *row;
-
-	for (size_t i = 0; i <= NAMED_SERIES; i++) {
-		point->waited_ns[i] -= timeline->open_ns[i];
-		timeline->open_ns[i] = 0;
-	}
-	for_each_row(row, locks) {
-		size_t series = series_of(timeline, &row->key);
-
-		point->waited_ns[series] += (double)(row->waits.wait_ns + row->waits.open_ns);
-		timeline->open_ns[series] += (double)row->waits.open_ns;
-		for (size_t i = 0; row->buckets && i < HISTOGRAM_BUCKETS; i++)
-			point->heat[(i + HISTOGRAM_STEPS - 1) / HISTOGRAM_STEPS] += row->buckets[i];
-	}
-}
-
-static void sessions_add(struct timeline *timeline, const struct snapshot *snapshot)
-{
-	timeline->point.sampled_ns += snapshot->activity.tallies[TALLY_SAMPLED_NS];
-	for_each_row_of(each, &session_rows, snapshot) {
-		const struct active_row *row = each;
-		size_t i = 0;
-
-		while (i < timeline->wait_count &&
-		       memcmp(&timeline->waits[i].wait, &row->key.wait, sizeof(row->key.wait)) != 0)
-			i++;
-		timeline->point.active_ns[i] += row->active_ns;
-	}
-}
-
-static bool point_is_followed_by(const struct point *point, const struct snapshot *snapshot)
-{
-	return !snapshot->gaps.count && snapshot->start_ns >= point->start_ns &&
-	       snapshot->start_ns <= point->end_ns + RECORDING_GAP_NS;
-}
-
-static void point_add(const struct interval *interval, void *context)
-{
-	const struct snapshot *snapshot = &interval->snapshot;
 	struct timeline *timeline = context;
-	struct point *point = &timeline->point;
+	struct point *point = ARRAY_APPEND(timeline->points, timeline->count);
+	const struct snapshot *snapshot = &step->snapshot;
+	const uint64_t *tallies = snapshot->activity.tallies;
+	const struct vitals *vitals = &step->vitals;
 
-	if (point->span && !point_is_followed_by(point, snapshot) &&
-	    json_array_size(timeline->points) < 2 * MOST_POINTS)
-		point_end(timeline);
-	/* The waits that were open ended with the trace, and will never be counted whole. */
-	if (snapshot->gaps.count)
-		memset(timeline->open_ns, 0, sizeof(timeline->open_ns));
-	point->restarted |= snapshot->gaps.restarts;
-	if (!point->span)
-		point->start_ns = snapshot->start_ns;
-	point->span += interval->span;
-	point->end_ns = snapshot->start_ns + snapshot->length_ns;
-	point->length_ns += snapshot->length_ns;
-	point->write_ns += snapshot->activity.tallies[TALLY_CHECKPOINT_WRITE_NS];
-	point->sync_ns += snapshot->activity.tallies[TALLY_CHECKPOINT_SYNC_NS];
-	vitals_add(&point->vitals, &interval->vitals);
-	locks_add(timeline, snapshot->locks);
-	sessions_add(timeline, snapshot);
-	if (point->span >= timeline->span)
-		point_end(timeline);
+	*point = (struct point){
+		.start_ns = snapshot->start_ns,
+		.end_ns = MAX(end_ns, snapshot->start_ns),
+		.commits = (float)vitals_rate(vitals),
+		.write = share_of(tallies[TALLY_CHECKPOINT_WRITE_NS], snapshot->length_ns),
+		.sync = share_of(tallies[TALLY_CHECKPOINT_SYNC_NS], snapshot->length_ns),
+		.autovacuum = share_of(vitals->autovacuum_ns, vitals->counted_ns),
+		.cpu = share_of(vitals->cpu_busy_ns, vitals->cpu_ns),
+		.iowait = share_of(vitals->cpu_iowait_ns, vitals->cpu_ns),
+		.dirty_bytes = vitals->dirty_readings ? (float)vitals->dirty_bytes : NAN,
+		.blocked = share_of(tallies[TALLY_BLOCKED_NS], tallies[TALLY_SAMPLED_NS]),
+		.follows_gap = snapshot->gaps.count,
+		.restarted = snapshot->gaps.restarts,
+		.crashed = snapshot->crash_restarts,
+		.active = (timeline->has_sessions ? mix_of_sessions : mix_of_working_time)(
+			snapshot, &timeline->names),
+	};
+	point->stalled = stalled_share(step, point);
 }
 
-/*
- * How many intervals a point covers: a roll-up's span if possible, so that it is read from one
- * line.
- */
-static uint64_t point_span(uint64_t total)
+static int by_start(const void *first, const void *second)
 {
-	uint64_t least = (total - 1) / MOST_POINTS + 1, span = 1;
+	const struct point *a = first, *b = second;
 
-	for (size_t i = 0; i < ROLLUP_LEVELS && span < least; i++)
-		span = rollup_spans[i];
-	return (least + span - 1) / span * span;
+	return DESCENDING(b->start_ns, a->start_ns);
 }
 
-static json_t *series_choose(struct timeline *timeline, const struct snapshot *sum)
+/* An interval can be too short to have a poll of the sessions. The next poll stands for it too. */
+static void polls_spread(struct timeline *timeline)
 {
-	json_t *names = json_array();
-	const struct lock_row *row;
-	struct snapshot classes;
+	const struct point *polled = NULL;
 
-	snapshot_regroup(sum, BY_CLASS, &classes);
-	for_each_row(row, classes.locks) {
-		if (timeline->named_count == NAMED_SERIES || !lock_was_waited_for(row))
-			break;
-		timeline->named[timeline->named_count++] = row->key;
-		array_put(names, lock_kinds[row->key.kind].queues
-					 ? json_string(row->key.name)
-					 : json_sprintf("%s (%s)", row->key.name,
-							lock_kinds[row->key.kind].name));
+	for (size_t i = timeline->count; i--;) {
+		struct point *point = &timeline->points[i];
+
+		if (!isnan(point->active.total)) {
+			polled = point;
+		} else if (polled && polled->start_ns <= point->start_ns + LONGEST_POLL_NS) {
+			point->active = polled->active;
+			point->blocked = polled->blocked;
+			point->stalled = polled->stalled;
+		}
+		if (point->follows_gap)
+			polled = NULL;
 	}
-	snapshot_clear(&classes);
-	array_put(names, json_string("other locks"));
-	return names;
 }
 
-/* The names are none if no session was seen to be active. */
-static json_t *waits_choose(struct timeline *timeline, const struct snapshot *sum)
+/* A quota can make them fewer than the server may run on. */
+static double cpus_of(const uint64_t *gauges)
 {
-	json_t *names = json_array();
+	double cpus = gauges[GAUGE_CPUS] ? (double)gauges[GAUGE_CPUS] : NAN;
 
-	timeline->waits = active_waits(sum, &timeline->wait_count);
-	timeline->wait_count = MIN(timeline->wait_count, NAMED_SERIES);
-	for (size_t i = 0; i < timeline->wait_count; i++)
-		array_put(names, json_string(wait_label(&timeline->waits[i].wait).text));
-	if (timeline->wait_count)
-		array_put(names, json_string("other waits"));
-	return names;
+	return gauges[GAUGE_CPU_QUOTA] ? fmin(cpus, (double)gauges[GAUGE_CPU_QUOTA] / 1000) : cpus;
 }
 
-json_t *timeline_make(struct recording *recording, const struct interval *sum, struct error *error)
+int timeline_read(struct timeline *timeline, struct recording *recording,
+		  const struct interval *sum, struct error *error)
 {
-	struct timeline timeline = { .span = point_span(sum->span), .points = json_array() };
-	json_t *object =
-		json_pack("{so so so sI}", "series", series_choose(&timeline, &sum->snapshot),
-			  "waits", waits_choose(&timeline, &sum->snapshot), "points",
-			  timeline.points, "first_edge_ns", (json_int_t)histogram_edge(0));
+	bool has_sessions = sum->snapshot.conditions.has_sessions;
+	const struct stepping stepping = {
+		.intervals = sum->span,
+		.most = has_sessions ? MOST_POINTS : MOST_POINTS_WITHOUT_SESSIONS,
+		.skim = has_sessions,
+		.visit = point_add,
+		.context = timeline,
+	};
 
-	if (recording_read(recording, timeline.span, point_add, &timeline, error)) {
-		json_decref(object);
-		object = NULL;
-	} else if (timeline.point.span) {
-		point_end(&timeline);
+	*timeline = (struct timeline){ .has_sessions = has_sessions,
+				       .cpus = cpus_of(sum->snapshot.activity.gauges) };
+	if (steps_read(recording, &stepping, error))
+		return -1;
+	qsort(timeline->points, timeline->count, sizeof(*timeline->points), by_start);
+	/* No line tells of the gap between two files. */
+	for (struct point *point = timeline->points + 1; point < timeline->points + timeline->count;
+	     point++)
+		point->follows_gap |= point->start_ns > point[-1].end_ns + RECORDING_GAP_NS;
+	polls_spread(timeline);
+	return 0;
+}
+
+void timeline_clear(struct timeline *timeline)
+{
+	free(timeline->points);
+	snapshot_clear(&timeline->names);
+}
+
+/* In whole percent, which pack better, but never 0 for something that happened. */
+static void percent_write(FILE *out, float share)
+{
+	pack_number(out, share > 0 ? fmaxf(roundf(100 * share), 1) : share, ",");
+}
+
+json_t *json_of_points(const struct timeline *timeline, uint64_t origin_ns)
+{
+	struct pack pack;
+	FILE *out = pack_open(&pack);
+	double last_ms = 0;
+
+	for (size_t i = 0; i < timeline->count; i++) {
+		const struct point *point = &timeline->points[i];
+		double start_ms = round(1000 * seconds_from(origin_ns, point->start_ns));
+		double end_ms = round(1000 * seconds_from(origin_ns, point->end_ns));
+
+		fprintf(out, "%c[%.0f,%.0f,%d,", i ? ',' : '[', start_ms - last_ms,
+			end_ms - start_ms,
+			point->follows_gap | point->restarted << 1 | point->crashed << 2);
+		last_ms = end_ms;
+		pack_number(out, point->commits, ",");
+		percent_write(out, point->stalled);
+		percent_write(out, point->write);
+		percent_write(out, point->sync);
+		percent_write(out, point->autovacuum);
+		percent_write(out, point->cpu);
+		percent_write(out, point->iowait);
+		pack_number(out, roundf(point->dirty_bytes / MEGABYTE), ",");
+		mix_write(out, &point->active);
+		fputc(']', out);
 	}
-	free(timeline.waits);
-	return object;
+	fputc(']', out);
+	return pack_close(&pack);
 }
