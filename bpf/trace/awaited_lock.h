@@ -93,17 +93,15 @@ static __always_inline void content_candidate_read(struct lock_search *search, _
 }
 
 /* Notes the lock that a place points at, if any. Returns whether our PGPROC ends its wait list. */
-__verified_once int lock_place_examine(struct lock_search *search, const struct unwinder *unwinder,
-				       __u64 place)
+static __always_inline bool lock_place_read(struct lock_search *search, const struct pt_regs *regs,
+					    __u64 place)
 {
 	__u64 word = 0, stack;
 
-	if (!search || !unwinder)
-		return false;
 	search->candidate = 0;
-	stack = REGS_SP((const struct pt_regs *)unwinder->regs);
+	stack = REGS_SP(regs);
 	if (place < SAVED_REGISTERS)
-		word = REGS_SAVED(unwinder->regs, place);
+		word = REGS_SAVED(regs, place);
 	else
 		user_read(&word, sizeof(word), stack + (place - SAVED_REGISTERS) * sizeof(word),
 			  NULL);
@@ -120,6 +118,13 @@ __verified_once int lock_place_examine(struct lock_search *search, const struct 
 	search->found = search->candidate;
 	return search->waiters.first == search->proc_number ||
 	       search->waiters.last == search->proc_number;
+}
+
+__verified_once int lock_place_examine(struct lock_search *search, const struct unwinder *unwinder,
+				       __u64 place)
+{
+	return search && unwinder &&
+	       lock_place_read(search, (const struct pt_regs *)unwinder->regs, place);
 }
 
 /*

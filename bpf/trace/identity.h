@@ -130,6 +130,21 @@ static __always_inline void connection_read(struct task_state *state, struct ide
 		bpf_map_update_elem(&connections, &hash, connection, BPF_NOEXIST);
 }
 
+static __always_inline void identity_read_with(struct task_state *state, struct identity *identity)
+{
+	/* A process keeps the entry that it gets as it starts. */
+	if (!state->entry)
+		user_read(&state->entry, sizeof(__u64), settings.backend_entry_pointer, NULL);
+	if (!state->entry)
+		return;
+	if (settings.query_id_offset)
+		user_read(&identity->query_id, sizeof(__u64),
+			  state->entry + settings.query_id_offset, NULL);
+	if (settings.database_offset | settings.user_offset | settings.backend_type_offset |
+	    settings.application_offset | settings.client_offset)
+		connection_read(state, identity);
+}
+
 /* The parts of the current backend's pg_stat_activity row that were asked for. */
 __verified_once int identity_read(struct identity *identity)
 {
@@ -141,19 +156,8 @@ __verified_once int identity_read(struct identity *identity)
 	if (!settings.backend_entry_pointer)
 		return 0;
 	state = task_find(bpf_get_current_task_btf());
-	if (!state)
-		return 0;
-	/* A process keeps the entry that it gets as it starts. */
-	if (!state->entry)
-		user_read(&state->entry, sizeof(__u64), settings.backend_entry_pointer, NULL);
-	if (!state->entry)
-		return 0;
-	if (settings.query_id_offset)
-		user_read(&identity->query_id, sizeof(__u64),
-			  state->entry + settings.query_id_offset, NULL);
-	if (settings.database_offset | settings.user_offset | settings.backend_type_offset |
-	    settings.application_offset | settings.client_offset)
-		connection_read(state, identity);
+	if (state)
+		identity_read_with(state, identity);
 	return 0;
 }
 

@@ -188,7 +188,7 @@ static __always_inline bool task_is_process(struct task_struct *task)
 }
 
 /* Looks for the locks that descheduled tasks hold. */
-SEC("iter.s/task")
+SEC("iter/task")
 int process_list_adopt(struct bpf_iter__task *context)
 {
 	struct task_struct *task = context->task;
@@ -256,7 +256,7 @@ static __always_inline int process_list_visit(struct seq_file *output, struct ta
 	return 0;
 }
 
-SEC("iter.s/task")
+SEC("iter/task")
 int process_list(struct bpf_iter__task *context)
 {
 	if (control.cut_wanted)

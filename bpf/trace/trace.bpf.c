@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The tracer's BPF object. Each header is one group of programs, or what they have in common. */
 #include "bpf/trace/process_list.h"
+#include "bpf/trace/basic_hooks.h"
+#include "bpf/trace/basic_listing.h"
+#include "bpf/trace/basic_spins.h"
 #include "bpf/trace/hot_probes.h"
 #include "bpf/trace/profile.h"
 #include "bpf/trace/sched_probes.h"

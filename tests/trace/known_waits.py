@@ -81,6 +81,8 @@ class KnownWaits:
 
     # Such a server's loop leaves the waiter no count of its last spins to read.
     spins_in_register = False
+    # The basic tracer, which old kernels get, seeks none.
+    has_holders = True
 
     def __init__(self, stage: Stage, repeats: int, *options: str, cases: Iterable[str] = CASES):
         self.waits: dict[str, list[tuple[Lock, Seen]]] = {case: [] for case in cases}
@@ -134,7 +136,8 @@ class KnownWaits:
                 mode = CASES[case][2]
                 assert row["modes"][mode.removeprefix("share_") if mode and self.major < 19
                                     else mode] == 1, context
-                assert {holder["pid"] for holder in row["holders"]} - {None} == {self.holder}, row
+                if self.has_holders:
+                    assert {each["pid"] for each in row["holders"]} - {None} == {self.holder}, row
                 assert (row["page"] or {}).get("block") == (
                     lock.number if lock.kind == "content" else None), row
                 assert (row["spins"], row["sleeps"], row["lower_bound"]) == (None, 1, False), row

@@ -13,6 +13,7 @@
 #include "base/util.h"
 #include "binary/arch/isa.h"
 #include "pgstall/trace/arch/stubs.h"
+#include "pgstall/trace/fallbacks.h"
 
 /* Noise only adds time, so of several batches the second quickest is kept. */
 #define BATCHES 9
@@ -174,8 +175,11 @@ int calibration_run(struct calibration *calibration, struct probes *probes, stru
 {
 	struct task_state state = { .born = 1, .pid = getpid(), .calibrating = true };
 	int tasks = bpf_map__fd(probes->bpf->maps.tasks), pidfd = pidfd_open(getpid(), 0);
-	int result = pidfd < 0 ? -errno : bpf_map_update_elem(tasks, &pidfd, &state, BPF_ANY);
+	int result = pidfd < 0 ? -errno : 0;
 
+	/* The basic tracer's probes pass us over, which leaves only the traps to be timed. */
+	if (!result && !tracer_is_basic())
+		result = bpf_map_update_elem(tasks, &pidfd, &state, BPF_ANY);
 	/* These stay attached: they cost nothing, and taking them off would delay the trace. */
 	if (!result)
 		result = uprobe_attach(&calibration->self.waits, calibration->self.fd, getpid(),

@@ -11,6 +11,7 @@
 #include "binary/unwind.h"
 #include "pgstall/server/layout.h"
 #include "pgstall/trace/code_file.h"
+#include "pgstall/trace/fallbacks.h"
 #include "pgstall/trace/overlay.h"
 
 /* An LRU map lets each CPU keep this many entries for itself. */
@@ -92,6 +93,8 @@ int probes_open(struct probes *probes, const struct cluster *cluster, const stru
 	probes->cluster = cluster;
 	probes->facts = server_facts(server);
 	probes->server = (struct uprobe_file){ .fd = -1, .image = cluster->image };
+	if (fallbacks_substitute(probes->bpf, error))
+		return -1;
 	uprobe_prepare(probes->bpf->progs.wait_probe);
 	uprobe_prepare(probes->bpf->progs.hot_entry);
 	uprobe_prepare(probes->bpf->progs.hot_return);
@@ -164,6 +167,7 @@ int probes_load(struct probes *probes, const struct counters *counters, struct e
 		bpf_program__set_autoload(bpf->progs.hot_return, false);
 		bpf_map__set_max_entries(bpf->maps.hot_calls, 1);
 	}
+	fallbacks_choose(bpf);
 	result = trace_bpf__load(bpf);
 	if (!result)
 		result = counters_publish(probes, counters);

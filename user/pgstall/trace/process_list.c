@@ -10,6 +10,7 @@
 #include "base/util.h"
 #include "kernel/features.h"
 #include "pgstall/trace/drain.h"
+#include "pgstall/trace/lent_memory.h"
 
 /* By this age a process has settled on what it is, and most connections of a storm have gone. */
 #define CLASSIFIED_AGE_NS (200 * NS_PER_MS)
@@ -89,6 +90,7 @@ int process_list_read(struct process_list *process_list, const struct probes *pr
 		result = processes_read(process_list->link, SIZE_MAX, &processes, &count);
 	}
 	probes->bpf->bss->auxiliaries_found = false;
+	lent_memory_serve(probes, process_list->server);
 	if (result) {
 		free(processes);
 		return error_bpf(error, "list the server's processes", result);
@@ -160,8 +162,13 @@ void process_list_classify(struct process_list *process_list, const struct probe
 int process_list_adopt(const struct process_list *process_list, struct error *error)
 {
 	struct process *unused = NULL;
-	int result = processes_read(process_list->adopt_link, SIZE_MAX, &unused, &(size_t){ 0 });
+	size_t count = 0, rounds = 0;
+	int result;
 
+	do
+		result = processes_read(process_list->adopt_link, SIZE_MAX, &unused, &count);
+	while (lent_memory_serve(process_list->probes, process_list->server) && !result &&
+	       ++rounds < LENT_ROUNDS);
 	free(unused);
 	return result ? error_bpf(error, "examine the server's processes", result) : 0;
 }
@@ -176,6 +183,8 @@ void process_list_plan(struct process_list *process_list, const struct probes *p
 int process_list_open(struct process_list *process_list, struct probes *probes,
 		      const struct server *server, struct error *error)
 {
+	process_list->probes = probes;
+	process_list->server = server;
 	process_list->link = bpf_program__attach_iter(
 		process_list->by_pid ? probes->bpf->progs.process_list_by_pid
 				     : probes->bpf->progs.process_list,
@@ -185,7 +194,7 @@ int process_list_open(struct process_list *process_list, struct probes *probes,
 	if (!process_list->link || !process_list->adopt_link)
 		return error_bpf(error, "attach the task iterator", -errno);
 	/* The first finds the postmaster, and the second its children, whatever their order. */
-	for (int pass = 0; pass < 2; pass++)
+	for (int pass = 0; pass < 2 + lent_memory_listings(); pass++)
 		if (process_list_read(process_list, probes, error))
 			return -1;
 	if (!probes->control->postmaster)

@@ -13,6 +13,8 @@ struct process {
 
 struct process_list {
 	struct bpf_link *link, *adopt_link;
+	const struct probes *probes;
+	const struct server *server;
 	bool by_pid; /* a reading can visit the known processes alone */
 	uint64_t readings, forks_at_search;
 	struct process *processes; /* by pid */

@@ -20,7 +20,8 @@ int running_probe(struct running *running, struct trace *trace, struct error *er
 		const struct source *source = sources[i];
 		void *state = source->size ? xcalloc(1, source->size) : NULL;
 
-		if (source->probe && !source->probe(trace, state)) {
+		if ((source->needs_full_tracer && trace->conditions.basic_tracer) ||
+		    (source->probe && !source->probe(trace, state))) {
 			free(state);
 			continue;
 		}

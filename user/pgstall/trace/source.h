@@ -36,6 +36,7 @@ struct epoch {
 struct source {
 	const char *name;
 	size_t size;
+	bool needs_full_tracer;
 	enum guard_level dropped_at; /* GUARD_FULL: the guard never drops it */
 
 	/*

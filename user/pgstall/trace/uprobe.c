@@ -64,7 +64,8 @@ static int attach(const struct uprobe_set *set, int file_fd, pid_t pid, struct a
 		return 0;
 	}
 	for (size_t i = 0; i < set->count && !result; i++) {
-		LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = set->cookies[i],
+		LIBBPF_OPTS(bpf_uprobe_opts, options,
+			    .bpf_cookie = kernel_has(KERNEL_ATTACH_COOKIES) ? set->cookies[i] : 0,
 			    .retprobe = set->on_return);
 
 		result = attachments_add(

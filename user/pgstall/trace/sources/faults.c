@@ -91,6 +91,7 @@ static void faults_cost(const struct trace *trace, void *state,
 
 const struct source faults_source = {
 	.name = "faults",
+	.needs_full_tracer = true,
 	.size = sizeof(struct attachments),
 	.dropped_at = GUARD_NO_DETAIL,
 	.start = faults_attach,

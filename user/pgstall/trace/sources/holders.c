@@ -95,6 +95,7 @@ static void holders_stop(struct trace *trace, void *charges)
 
 const struct source holders_source = {
 	.name = "holders",
+	.needs_full_tracer = true,
 	.size = sizeof(struct charges),
 	.start = holders_start,
 	.collect = holders_collect,
