@@ -29,6 +29,7 @@ ALLOWED: dict[str, list[str]] = {
     "user/pgstall/blockers": _LIVE,
     "user/pgstall/report": ["user/base", _MODEL],
     "user/pgstall/cmd": ["user/base", "user/kernel", _MODEL, _SERVER, *_COMMAND_PARTS],
+    "user/dist/link": ["user/base"],
     "user/oncpu/lib": ["user/base", "bpf/shared", "kmod"],
     "user/oncpu/daemon": ["user/base", "user/kernel", "user/oncpu/lib", "bpf/shared", "kmod"],
     "user/oncpu/example": ["user/oncpu/lib"],
