@@ -156,6 +156,8 @@ static void write_holders(FILE *out, const struct metrics *metrics)
 	const char *name = "pgstall_lock_holder_seconds_total";
 	const struct series *series;
 
+	if (metrics->conditions.basic_tracer)
+		return;
 	write_header(out, name, "Wait time by what the holder was doing.");
 	for_each_row(series, metrics->locks) {
 		for (int state = 0; series->waits && state < HOLDER_STATE_COUNT; state++) {

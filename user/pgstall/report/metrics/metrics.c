@@ -96,7 +96,8 @@ static void lock_add(struct metrics *metrics, const struct snapshot *snapshot,
 	measure_add(series, MEASURE_SLEEPS, figures.sleeps);
 	measure_add(series, MEASURE_OFF_CPU, (double)(waits->wait_ns - waits->cpu_ns) / NS_PER_S);
 	measure_add(series, MEASURE_RUNQUEUE, figures.runqueue_ns / NS_PER_S);
-	measure_add(series, MEASURE_UNEXAMINED, (double)waits->unexamined_ns / NS_PER_S);
+	if (!snapshot->conditions.basic_tracer)
+		measure_add(series, MEASURE_UNEXAMINED, (double)waits->unexamined_ns / NS_PER_S);
 	measure_add(series, MEASURE_HELD, figures.held_ns / NS_PER_S);
 	measure_add(series, MEASURE_OPEN, (double)waits->open);
 	longest_add(series, 0);
