@@ -45,6 +45,8 @@ int budget_default(enum hot_mode hot, double *share, struct error *error)
 
 static const char *consequence(enum guard_event event, const struct guard *guard, bool exact)
 {
+	if (guard->has_nothing_to_drop)
+		return "there is nothing to drop; following waits costs that much, until the load falls or pgstall stops";
 	if (event == GUARD_EXHAUSTED)
 		return "nothing is left to drop; following waits and holders costs that much, until the load falls or pgstall stops";
 	if (event == GUARD_RECOVERED && guard->has_hot && guard->level == GUARD_FULL)

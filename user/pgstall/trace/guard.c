@@ -57,7 +57,7 @@ static enum guard_event overspent(struct guard *guard, const struct guard_sample
 
 	/* Enough to ride out the noise of one poll, and what the probes cost on their way off. */
 	guard->credit_ns = ALLOWANCE_NS / 2;
-	if (guard->level == GUARD_NO_DETAIL) {
+	if (guard->level == GUARD_NO_DETAIL || guard->has_nothing_to_drop) {
 		guard->exhausted = true;
 		guard->calm_ns = 0;
 		return is_news ? GUARD_EXHAUSTED : GUARD_QUIET;

@@ -24,6 +24,7 @@ enum guard_event {
 struct guard {
 	double budget; /* a share; 0: never drop anything */
 	bool has_hot;
+	bool has_nothing_to_drop; /* for the caller to set */
 	enum guard_level level;
 	double share; /* of the latest sample */
 

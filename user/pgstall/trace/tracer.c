@@ -175,6 +175,7 @@ struct tracer *tracer_open(const struct cluster *cluster, const struct tracer_op
 			(double)(last.tsc - first.tsc) / (double)(last.ns - first.ns);
 	guard_init(&tracer->guard, options->max_overhead,
 		   running_drops_at(&tracer->sources, GUARD_NO_HOT));
+	tracer->guard.has_nothing_to_drop = trace->conditions.basic_tracer;
 	/* This also finds those who sleep already. The scheduler shows every later sleep. */
 	trace->probes.control->armed_wanted = true;
 	if (process_list_cut(&trace->process_list, &trace->probes, error)) {
