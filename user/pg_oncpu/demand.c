@@ -40,14 +40,16 @@ static void review(struct demand *demand)
 	demand->reviewed_ns = now;
 }
 
-void demand_note_statement(void)
+bool demand_note_statement(void)
 {
 	static unsigned int statements;
 	struct demand *demand = &shared->demand;
 
-	if (++statements % STATEMENT_BATCH == 0 &&
-	    pg_atomic_add_fetch_u32(&demand->statements, STATEMENT_BATCH) % REVIEW_STATEMENTS == 0)
-		review(demand);
+	if (++statements % STATEMENT_BATCH ||
+	    pg_atomic_add_fetch_u32(&demand->statements, STATEMENT_BATCH) % REVIEW_STATEMENTS)
+		return false;
+	review(demand);
+	return true;
 }
 
 static void uses_report(int count)

@@ -3,7 +3,7 @@
 #ifndef PG_ONCPU_DEMAND_H
 #define PG_ONCPU_DEMAND_H
 
-void demand_note_statement(void);
+bool demand_note_statement(void); /* true if it has brought a new verdict */
 void demand_note_win(void);
 void demand_note_spinlock_sleep(void);
 

@@ -3,15 +3,16 @@
  * Keeps each of the server's processes in the table of whichever provider is running.
  *
  * Only members are published as holders, and a holder may never have waited for anything. So a
- * process joins when it is forked, and checks its membership before each statement, and now and
- * then before it takes an LWLock. Joining makes system calls, so it never happens in a wait or with
- * a lock held. The postmaster takes no contended locks and never joins.
+ * process joins when it is forked, and checks its membership now and then, before a statement or
+ * before it takes an LWLock. Joining makes system calls, so it never happens in a wait or with a
+ * lock held. The postmaster takes no contended locks and never joins.
  */
 #include "postgres.h"
 
 #include <pthread.h>
 #include <unistd.h>
 
+#include "access/xact.h"
 #include "datatype/timestamp.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
@@ -26,6 +27,8 @@
 
 /* How long the view, and the postmaster as it starts, wait for `oncpu serve`. */
 #define ANSWER_TIMEOUT_MS 200
+
+#define CHECK_PERIOD_US 100000
 
 /* MAX_SIMUL_LWLOCKS, which is private to lwlock.c, and an element of its held_lwlocks. */
 #define HELD_LWLOCKS 200
@@ -148,8 +151,6 @@ bool provider_tend(void)
 
 static void membership_update(int timeout_ms)
 {
-	if (shared->policy == POLICY_HINT)
-		demand_note_statement();
 	report_change(table_tend(timeout_ms));
 	if (contacted && shared->policy != POLICY_HINT && own_policy != POLICY_HINT)
 		table_leave();
@@ -165,9 +166,25 @@ const char *provider_name(void)
 	return names[oncpu_provider(table)];
 }
 
+/*
+ * A check of the membership touches half a dozen pages, which a backend among a hundred finds cold.
+ * So a member checks only now and then, by a time that the server has read already.
+ */
+static void statement_begin(void)
+{
+	static TimestampTz checked_at;
+	TimestampTz now = GetCurrentStatementStartTimestamp();
+	bool reviewed = contacted && demand_note_statement();
+
+	if (!reviewed && !last_result && (uint64)(now - checked_at) < CHECK_PERIOD_US)
+		return;
+	checked_at = now;
+	membership_update(0);
+}
+
 static void executor_start(QueryDesc *query, int flags)
 {
-	membership_update(0);
+	statement_begin();
 	(next_executor_start ? next_executor_start : standard_ExecutorStart)(query, flags);
 }
 
@@ -182,7 +199,7 @@ static void process_utility(PlannedStmt *statement, const char *text,
 			    ParamListInfo parameters, QueryEnvironment *environment,
 			    DestReceiver *receiver, QueryCompletion *completion)
 {
-	membership_update(0);
+	statement_begin();
 	(next_process_utility ? next_process_utility : standard_ProcessUtility)(
 		statement, text, IF_READ_ONLY_TREE(read_only) context, parameters, environment,
 		receiver, completion);
