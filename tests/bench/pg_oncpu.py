@@ -20,7 +20,8 @@ from tests.trace.scheduling import CPUS, jostled, under_quota
 from .pg_oncpu_windows import Arms, measure_point, over_stock, p999_ms, tps
 from .windows import CONTROL, machine, table
 
-LIBRARIES = {"statement-spin": ["pg_stat_statements"], "napping-holder": ["trials"]}
+LIBRARIES = {"statement-spin": ["pg_stat_statements"],
+             **dict.fromkeys(["napping-holder", "napping-holders", "hot-and-napping"], ["trials"])}
 QUOTA_SHARE = 0.75
 QUOTA_PERIOD_US = 10_000
 
@@ -41,6 +42,9 @@ CASES = {
     "preempted": Case("one-tag", [32], "preempted"),
     "quota": Case("one-tag", [32], "quota"),
     "asleep": Case("napping-holder", [32]),
+    "asleep-8": Case("napping-holders", [32]),
+    "asleep-8-quota": Case("napping-holders", [32], "quota"),
+    "mixed": Case("hot-and-napping", [32]),
     "fsync": Case("wal-write", [32], "fsync"),
     "tpcb": Case("tpcb", [2, 32, 128]),
     "select-only": Case("select-only", [2, 32, 128]),
@@ -86,7 +90,7 @@ def main() -> None:
                         help=f"of {', '.join(CASES)}")
     parser.add_argument("--clients", nargs="+", type=int, help="instead of each case's own")
     parser.add_argument("--seconds", type=float, default=60, help="for each row")
-    parser.add_argument("--blind-us", nargs="*", type=int, default=[5, 20, 80],
+    parser.add_argument("--blind-us", nargs="*", type=int, default=[5, 20, 50],
                         help="the bounds at which to spin blindly")
     options = parser.parse_args()
     build = default_build()

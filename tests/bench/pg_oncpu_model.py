@@ -23,8 +23,8 @@ from tests.trace.scheduling import CPUS
 from .windows import machine, table
 
 # As in lwlock_policy.h and pg_oncpu.c. All times are in nanoseconds.
-MIN_GAP, MAX_GAP, COLLIDING, BOUND = 500, 8000, 20_000, 20_000
-TIMEOUT_PRICE, MAX_CREDIT, TURNS_OUT = 4, 32, 64
+MIN_GAP, MAX_GAP, COLLIDING, BOUND = 500, 8000, 20_000, 50_000
+TIMEOUT_PRICE, MAX_CREDIT, TURNS_OUT = 8, 32, 64
 
 # Assumed: the lines that a hold writes, the lock's among them, and the scheduler's slice.
 LINES = 4
@@ -57,8 +57,11 @@ class Client:
 
 
 class Model:
-    def __init__(self, times: Times, policy: str, cpus: int, clients: int):
+    def __init__(self, times: Times, policy: str, seats: int, cpus: int, clients: int):
+        """With 0 seats, any number may spin."""
         self.times, self.policy, self.idle_cpus = times, policy, cpus
+        self.seats = seats or clients
+        self.seated_until: dict[Client, float] = {}
         self.random = random.Random(1)
         self.now, self.holds = 0.0, 0
         self.holder: Optional[Client] = None
@@ -101,6 +104,13 @@ class Model:
             self.holder, self.line_was_taken = client, False
         return self.holder is client
 
+    def keeps_seat(self, client: Client, left: float) -> bool:
+        if client not in self.seated_until:
+            if sum(until > self.now for until in self.seated_until.values()) >= self.seats:
+                return False
+            self.seated_until[client] = self.now + left
+        return True
+
     def spin(self, client: Client) -> Steps:
         is_hinted, spun = self.policy == "hint", 0
         if is_hinted and client.credit < 0:
@@ -110,6 +120,8 @@ class Model:
             client.gap = MIN_GAP // 2
         while spun < BOUND and self.holder is not client:
             if is_hinted and self.holder and not self.holder.is_running:
+                return
+            if is_hinted and spun and not self.keeps_seat(client, BOUND - spun):
                 return
             client.gap = min(2 * client.gap, MAX_GAP)
             gap = min(client.gap, BOUND - spun)
@@ -127,6 +139,7 @@ class Model:
     def acquire(self, client: Client) -> Steps:
         if not self.attempt(client) and self.policy != "stock":
             yield from self.spin(client)
+            self.seated_until.pop(client, None)
         while not self.attempt(client):
             # It joins the queue and tries again, which moves the lock's line twice.
             yield 2 * self.times.move
@@ -182,6 +195,8 @@ def main() -> None:
     parser.add_argument("--milliseconds", type=int, default=30, help="to simulate")
     parser.add_argument("--times", nargs=5, type=float, metavar="NS",
                         help="instead of measuring: hold, between holds, line move, post, wake-up")
+    parser.add_argument("--spinners", nargs="+", type=int, default=[0, 2, 4, 8, 16],
+                        help="the values of pg_oncpu.max_lwlock_spinners to try")
     options = parser.parse_args()
     times = Times(*options.times) if options.times else measure_times()
 
@@ -191,16 +206,18 @@ def main() -> None:
         (options.cpus, clients, between) for clients in (options.cpus, 2 * options.cpus)
         for between in [*(cold_hold * (options.cpus / demand - 1) for demand in (0.5, 1, 2, 8)),
                         times.between]]
+    arms = [("stock", 0), ("blind", 0), *(("hint", seats) for seats in options.spinners)]
     rows = []
     for cpus, clients, between in cases:
         stock, *others = (
-            Model(replace(times, between=between), policy, cpus, clients).run(
-                options.milliseconds * 1e6) for policy in ("stock", "blind", "hint"))
+            Model(replace(times, between=between), *arm, cpus, clients).run(
+                options.milliseconds * 1e6) for arm in arms)
         rows.append([cpus, clients, f"{between / 1000:.1f}",
                      f"{cpus * cold_hold / (cold_hold + between):.1f}",
                      *(f"{holds / stock:.2f}" for holds in others)])
     print(f"A model, not a measurement. {times} in ns; {machine()}\n")
-    print(table(["CPUs", "Clients", "Between holds, µs", "Demand", "blind", "hint"], rows))
+    print(table(["CPUs", "Clients", "Between holds, µs", "Demand", "blind",
+                 *(f"hint, {seats or 'any'}" for seats in options.spinners)], rows))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ from tests.harness import TOP, run
 
 PATCH = TOP / "user/oncpu/example/postgresql-18.patch"
 
+SOURCES = ("lwlock_policy.h", "demand.c", "tranche_stats.h", "shared.h")
+
 # pg_oncpu's name for each constant that the patch calls otherwise.
 RENAMED = {"ENOUGH_WINS": "ENOUGH_USES", "MAX_WINS": "MAX_USES", "PAUSE_NS": "VERDICT_NS",
            "WIN_BATCH": "USE_BATCH", "CREDIT_SLOTS": "TRANCHE_STATS_ROWS"}
@@ -18,7 +20,7 @@ def definitions(text):
 
 def test_the_patch_has_the_constants_of_pg_oncpu(tmp_path):
     ours = definitions("".join((TOP / "user/pg_oncpu" / name).read_text()
-                               for name in ("lwlock_policy.h", "demand.c", "tranche_stats.h")))
+                               for name in SOURCES))
     patched = definitions(PATCH.read_text())
     assert len(patched) > 10
     source = ['#include "base/util.h"', *(f"#define {name} {value}" for name, value in ours)]

@@ -1,1 +1,1 @@
-CREATE FUNCTION hold_and_nap(int) RETURNS void AS 'trials' LANGUAGE C STRICT;
+CREATE FUNCTION hold_and_nap(int, int) RETURNS void AS 'trials' LANGUAGE C STRICT;

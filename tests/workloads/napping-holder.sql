@@ -1,1 +1,1 @@
-SELECT hold_and_nap(500);
+SELECT hold_and_nap(500, 0);

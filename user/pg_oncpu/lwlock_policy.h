@@ -17,7 +17,7 @@
 #define COLLIDING_NS (20 * NS_PER_US) /* from the end of one spin to the start of the next */
 
 /* A win earns a tranche 1, and a time-out costs it this much. In debt, it sits out some turns. */
-#define TIMEOUT_PRICE 4
+#define TIMEOUT_PRICE 8
 #define MAX_CREDIT 32
 #define TURNS_OUT 64
 

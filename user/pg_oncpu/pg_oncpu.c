@@ -21,16 +21,19 @@ PGDLLEXPORT void _PG_init(void);
 #define DEFAULT_MAX_SPINS 1000
 #define MAX_MAX_SPINS 1000000
 
-/* As long as PostgreSQL's shortest sleep. More gained nothing in the benchmark. */
-#define DEFAULT_MAX_LINGER_US 1000
+/* Outlasts a brief preemption. Ten times as much cost throughput and tail latency. */
+#define DEFAULT_MAX_LINGER_US 100
 #define MAX_MAX_LINGER_US 1000000
 
-/* About what a sleep and its wake-up cost, twice over. More gained nothing in the benchmark. */
-#define DEFAULT_MAX_LWLOCK_SPIN_US 20
+/*
+ * Seven looks at the widest gap. With three, one spinner in 60 finds a busy lock taken every time
+ * by mere chance, and the queue that those form lengthens the slowest transactions.
+ */
+#define DEFAULT_MAX_LWLOCK_SPIN_US 50
 #define MAX_MAX_LWLOCK_SPIN_US 1000000
 
 /* In the model of 64 CPUs, more spinners win no more turns, and fewer leave the lock idle. */
-#define DEFAULT_MAX_LWLOCK_SPINNERS 4
+#define DEFAULT_MAX_LWLOCK_SPINNERS 8
 
 const struct config_enum_entry policies[] = {
 	[POLICY_STOCK] = { "stock", POLICY_STOCK, false },

@@ -18,6 +18,7 @@
 #endif
 
 #include "pg_oncpu/demand.h"
+#include "pg_oncpu/lwlock_policy.h"
 #include "pg_oncpu/provider.h"
 #include "pg_oncpu/shared.h"
 #include "pg_oncpu/stuck.h"
@@ -26,6 +27,8 @@
 /* The `yield` policy: turns between yields, and yields before PostgreSQL's back-off takes over. */
 #define BLIND_SPINS 100
 #define BLIND_YIELDS 100
+
+#define HOLD_BACK_NS (2 * NS_PER_US)
 
 /* Sleeps last as long as all before them together, within these bounds. */
 #define MIN_BACK_OFF_NS (100 * NS_PER_US)
@@ -65,6 +68,22 @@ static void spin(SpinDelayStatus *status)
 	current.progress.spins++;
 	count(COUNT_SPINS);
 	SPIN_DELAY();
+}
+
+/*
+ * Two processes that keep colliding pass the lock's cache line to and fro at every hold. If one
+ * stays away for a moment, the other gets through several holds with a warm cache.
+ */
+static void hold_back_if_colliding(void)
+{
+	static uint64_t last_ns;
+	uint64_t start = clock_ns(CLOCK_MONOTONIC), now = start;
+
+	while (start - last_ns < COLLIDING_NS && now - start < HOLD_BACK_NS) {
+		SPIN_DELAY();
+		now = clock_ns(CLOCK_MONOTONIC);
+	}
+	last_ns = now;
 }
 
 /* Lingering is bounded by time, since the length of a turn differs tenfold between processors. */
@@ -163,6 +182,8 @@ static bool turn_hinted(SpinDelayStatus *status, const volatile slock_t *lock)
 
 	switch (oncpu_policy(progress)) {
 	case ONCPU_SPIN:
+		if (!status->spins && progress->holder == ONCPU_RUNNING)
+			hold_back_if_colliding();
 		if (progress->may_linger)
 			linger(status);
 		else

@@ -86,16 +86,21 @@ Datum read_pair(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(first);
 }
 
-/* hold_and_nap(times) takes the lock that often, and sleeps as briefly as it can in the last hold.
+/*
+ * hold_and_nap(times, number) takes one of 16 locks that often, and sleeps as briefly as it can in
+ * the last hold. Only serializable transactions have another use for these locks.
  */
 PG_FUNCTION_INFO_V1(hold_and_nap);
 Datum hold_and_nap(PG_FUNCTION_ARGS)
 {
+	int number = PG_GETARG_UINT32(1) % NUM_PREDICATELOCK_PARTITIONS;
+	LWLock *lock = &MainLWLockArray[PREDICATELOCK_MANAGER_LWLOCK_OFFSET + number].lock;
+
 	for (int i = PG_GETARG_INT32(0); i > 0; i--) {
-		LWLockAcquire(PAIR_LOCK, LW_EXCLUSIVE);
+		LWLockAcquire(lock, LW_EXCLUSIVE);
 		if (i == 1)
 			pg_usleep(1);
-		LWLockRelease(PAIR_LOCK);
+		LWLockRelease(lock);
 		linger();
 	}
 	PG_RETURN_VOID();

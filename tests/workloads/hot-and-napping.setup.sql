@@ -1,0 +1,1 @@
+CREATE FUNCTION hold_and_nap(int, int) RETURNS void AS 'trials' LANGUAGE C STRICT;
