@@ -14,7 +14,12 @@ $(BUILD)/tests/oncpu/conformance: $(call objects,$(wildcard tests/oncpu/cases/*.
 
 test-programs: $(BUILD)/tests/oncpu/conformance $(ONCPU_BENCHES)
 
-.PHONY: bench-oncpu
+.PHONY: bench-oncpu patched-server
+
+# Whoever names their own servers may have no apt.
+test-slow: $(if $(PGSTALL_PG_CONFIGS),,patched-server)
+patched-server: $(BUILD)/liboncpu.so
+	$(Q)tests/oncpu/build-patched-server $<
 
 bench: bench-oncpu
 bench-oncpu: $(ONCPU_BENCHES) $(BUILD)/oncpu

@@ -85,24 +85,53 @@ class Provider:
                 stop(liar)
 
 
-class Hinted(Stage):
-    """A stage with pg_oncpu and the trials extension as well."""
+class Trials(Stage):
+    """A stage with the trials extension as well."""
+
+    PRELOADED = "trials, known_waits"
 
     def __init__(self, build: Build, env: Mapping[str, str],
                  settings: Optional[Mapping[str, object]] = None, built: Optional[Path] = None):
-        """`built` is a folder with the three libraries, where compiling would be slow."""
+        """`built` is a folder with the libraries, where compiling would be slow."""
         if built:
-            build.install(*built.iterdir(), *SQL_FILES)
+            build.install(*built.iterdir())
         else:
-            build_libraries(build)
-        libraries = {"shared_preload_libraries": "trials, pg_oncpu, known_waits"}
-        super().__init__(build, {**libraries, **(settings or {})},
+            build.build_extension(TRIALS)
+        super().__init__(build, {"shared_preload_libraries": self.PRELOADED, **(settings or {})},
                          built and built / "known_waits.so", env=env)
         self.observer = self.session()
-        self.observer.query("CREATE EXTENSION pg_oncpu")
         for signature, result in _FUNCTIONS.items():
             self.observer.query(
                 f"CREATE FUNCTION {signature} RETURNS {result} AS 'trials' LANGUAGE C STRICT")
+
+    def await_off_cpu(self, stopped_session: Session) -> None:
+        """A process shows as stopped a little before it is switched out."""
+        stopped_in(stopped_session.pid)
+
+    def balanced_transfers(self) -> int:
+        """How many TPC-B transactions have committed. All their sums must agree."""
+        count, *sums = self.observer.query("""
+            SELECT count(*), sum(delta), (SELECT sum(abalance) FROM pgbench_accounts),
+                (SELECT sum(tbalance) FROM pgbench_tellers),
+                (SELECT sum(bbalance) FROM pgbench_branches)
+            FROM pgbench_history""")[0]
+        assert len(set(sums)) == 1, sums
+        return int(count)
+
+
+class Hinted(Trials):
+    """The same with pg_oncpu."""
+
+    PRELOADED = "trials, pg_oncpu, known_waits"
+
+    def __init__(self, build: Build, env: Mapping[str, str],
+                 settings: Optional[Mapping[str, object]] = None, built: Optional[Path] = None):
+        if built:
+            build.install(*SQL_FILES)
+        else:
+            build_pg_oncpu(build)
+        super().__init__(build, env, settings, built)
+        self.observer.query("CREATE EXTENSION pg_oncpu")
 
     def __enter__(self) -> "Hinted":
         return self
@@ -148,20 +177,6 @@ class Hinted(Stage):
         before = read()
         yield moved
         moved.update(read() - before)
-
-    def await_off_cpu(self, stopped_session: Session) -> None:
-        """A process shows as stopped a little before it is switched out."""
-        stopped_in(stopped_session.pid)
-
-    def balanced_transfers(self) -> int:
-        """How many TPC-B transactions have committed. All their sums must agree."""
-        count, *sums = self.observer.query("""
-            SELECT count(*), sum(delta), (SELECT sum(abalance) FROM pgbench_accounts),
-                (SELECT sum(tbalance) FROM pgbench_tellers),
-                (SELECT sum(bbalance) FROM pgbench_branches)
-            FROM pgbench_history""")[0]
-        assert len(set(sums)) == 1, sums
-        return int(count)
 
     @contextlib.contextmanager
     def held_and_stopped(self, lock: Lock) -> Iterator[None]:
