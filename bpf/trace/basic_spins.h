@@ -76,7 +76,7 @@ static __always_inline void basic_spin_attempt(struct basic_task *state, struct 
 {
 	bool is_open = basic_spin_is_open(&state->wait, WAIT_S_LOCK, status);
 
-	spin_counts_complete(status, &room->regs, point, is_open ? state->wait.sleeps : 0);
+	spin_counts_complete(status, &room->regs, point, is_open, &state->wait.sleeps);
 	if (!is_open) {
 		basic_spin_key(room, WAIT_S_LOCK, rule_apply(&point->lock, &room->regs, NULL),
 			       status);

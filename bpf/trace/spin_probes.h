@@ -89,10 +89,11 @@ static __always_inline bool spin_status_read(struct spin_status *status, __u64 a
 	return false;
 }
 
-/* At an exchange, the loop's counts may not be in its status. `sleeps` are those that we saw. */
+/* At an exchange, the loop's counts may not be in its status. `sleeps` is an open wait's. */
 static __always_inline void spin_counts_complete(struct spin_status *status,
 						 const struct pt_regs *regs,
-						 const struct point_setting *point, __u32 sleeps)
+						 const struct point_setting *point, bool is_open,
+						 const __u32 *sleeps)
 {
 	if (point->spins_register)
 		status->spins = register_read(regs, point->spins_register - 1);
@@ -103,7 +104,7 @@ static __always_inline void spin_counts_complete(struct spin_status *status,
 	if (point->delays_register)
 		status->delays = register_read(regs, point->delays_register - 1);
 	else if (!status->spins || point->spins_register)
-		status->delays = sleeps;
+		status->delays = is_open ? *sleeps : 0;
 }
 
 /* The lock looked free and the exchange comes next: unless it fails, the wait ends here. */
@@ -117,7 +118,7 @@ static __always_inline void spin_attempt(struct task_state *state, struct pt_reg
 	if (spin_status_read(&status, address)) {
 		bool is_open = spin_is_open(&state->wait, WAIT_S_LOCK, &status);
 
-		spin_counts_complete(&status, regs, point, is_open ? state->wait.sleeps : 0);
+		spin_counts_complete(&status, regs, point, is_open, &state->wait.sleeps);
 		if (!is_open) {
 			spin_prepare(state, WAIT_S_LOCK, rule_apply(&point->lock, regs, NULL),
 				     &status, regs, point);
