@@ -87,15 +87,19 @@ def test_a_lock_is_compared_with_itself_across_a_restart(viewer):
         viewer.table("#locks")[0]["In the calm"])
 
 
-def test_without_holders_nobody_is_said_to_have_caused_nothing(viewer):
+@pytest.mark.parametrize("old_kernel", [False, True], ids=["dropped", "old kernel"])
+def test_without_holders_nobody_is_said_to_have_caused_nothing(viewer, old_kernel):
     def change(one):
+        # One such interval leaves a sum without true shares.
+        one["conditions"]["basic_tracer"] = old_kernel and one["index"] == 2
         for lock in one["locks"]:
-            lock |= {"holders": [], "unexamined_ns": lock["wait_ns"]}
+            lock |= {"holders": [], "unexamined_ns": 0 if old_kernel else lock["wait_ns"]}
 
-    viewer.open(synthetic(change))
+    viewer.open(synthetic(change), address="#from=1&to=5")
+    assert viewer.table("#locks")[0]["Holder"].startswith("n/a")
     viewer.click("#locks [aria-expanded]")
     assert [row["Caused"] for row in viewer.table(".groups")] == ["n/a"]
-    assert "Not known" in viewer.text(".detail")
+    assert viewer.text(".detail > div").split()[:2] in (["Holders", "n/a"], ["Holders", "n/a:"])
 
 
 @pytest.mark.parametrize("by", ["lock", "class", "backend"])

@@ -45,8 +45,7 @@ static void write_lock(FILE *out, const struct snapshot *snapshot, const struct 
 	fprintf(out, LOCK_FORMAT "%s\n", format_count((double)row->waits.count).text,
 		format_marked(bound, format_ns(lock_time_ns(row))).text,
 		format_wait(snapshot, row, lock_quantile(row, 0.99)).text,
-		snapshot->conditions.basic_tracer ? "n/a on this kernel"
-						  : holders_label(row, HOLDERS_COLUMNS).text);
+		holders_label(snapshot, row, HOLDERS_COLUMNS).text);
 	write_wrapped(out, 2, "%s", about.text);
 }
 

@@ -102,11 +102,13 @@ static struct label pids_label(const struct lock_row *row, enum holder_state sta
 	return count > 1 ? label_of(" (%zu pids)", count) : (struct label){ "" };
 }
 
-struct label holders_label(const struct lock_row *row, int columns)
+struct label holders_label(const struct snapshot *snapshot, const struct lock_row *row, int columns)
 {
 	uint64_t holder_ns[HOLDER_STATE_COUNT], woken_ns = row->waits.runqueue_ns;
 	struct label label = { "" };
 
+	if (snapshot->conditions.basic_tracer)
+		return (struct label){ "n/a on this kernel" };
 	if (!lock_holders_known(row))
 		return (struct label){ "n/a: the overhead guard dropped holders" };
 	holders_examined(row, holder_ns);

@@ -11,7 +11,8 @@
 struct cell format_wait(const struct snapshot *snapshot, const struct lock_row *row, double ns);
 
 /* "sleeping 81% (pid 17442), preempted 14%": the greatest parts of its wait time that fit. */
-struct label holders_label(const struct lock_row *row, int columns);
+struct label holders_label(const struct snapshot *snapshot, const struct lock_row *row,
+			   int columns);
 
 /* Its site, page or commonest tag, and its open waits. Empty if its name says all. */
 struct label lock_about(const struct snapshot *snapshot, const struct lock_row *row);

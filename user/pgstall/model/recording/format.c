@@ -95,6 +95,7 @@ static const struct field conditions_fields[] = {
 	FIELD(FIELD_FLAG, "has_profile", has_profile),
 	FIELD(FIELD_FLAG, "has_hint_spins", has_hint_spins),
 	FIELD(FIELD_FLAG, "own_content_locks", own_content_locks),
+	FIELD(FIELD_FLAG, "basic_tracer", basic_tracer),
 	COUNT(floor_ns),
 	FIELD(FIELD_REAL, "tsc_per_ns", tsc_per_ns),
 	ARRAY("counters", counters, source_element, counter_names),

@@ -40,6 +40,7 @@ static void tables_narrow(struct conditions *conditions, const struct conditions
 	conditions->has_sessions &= other->has_sessions;
 	conditions->has_profile &= other->has_profile;
 	conditions->has_hint_spins &= other->has_hint_spins;
+	conditions->basic_tracer |= other->basic_tracer;
 }
 
 void interval_add(struct interval *to, const struct interval *from)

@@ -49,8 +49,8 @@ function makeHistogram({ histogram }) {
 const part = (title, content) => element("div", {}, element("h3", {}, title), content);
 const detail = (...parts) => element("div", { className: "detail" }, ...parts);
 
-function makeHolders({ holders, wait_ns: waitNs }) {
-  if (!holders) return "Not known: the overhead guard had dropped holders.";
+function makeHolders({ holder, holders, wait_ns: waitNs }) {
+  if (!holders) return holder;
   if (!holders.length) return "Not known until a wait ends.";
   return makeTable(
     [text("The holder was", "label"), figure("Time", "ns", formatNs),

@@ -134,9 +134,12 @@ static json_t *json_of_row(const struct snapshot *snapshot, const struct lock_ro
 	object_set(object, "max_ns", json_of_real(figures.max_ns));
 	object_set(object, "acquires", json_of_real(figures.acquires.count));
 	object_set(object, "held_ns", json_of_real(figures.held_ns));
-	object_set(object, "holder", json_string(holders_label(row, HOLDER_COLUMNS).text));
+	object_set(object, "holder",
+		   json_string(holders_label(snapshot, row, HOLDER_COLUMNS).text));
 	object_set(object, "holders",
-		   lock_holders_known(row) ? json_of_holders(row, &figures) : json_null());
+		   lock_holders_known(row) && !snapshot->conditions.basic_tracer
+			   ? json_of_holders(row, &figures)
+			   : json_null());
 	object_set(object, "histogram", histogram_report(row->buckets));
 	object_set(object, "tags", json_of_tags(snapshot, row));
 	object_set(object, "functions", json_of_functions(row));
