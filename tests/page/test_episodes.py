@@ -8,6 +8,7 @@ import pytest
 from .support import data_of, recording_of, second
 
 CALM = second(1000, {"CPU": 2})
+BUSY = second(5000, {"CPU": 16})
 IDLE = second(0, {})
 COLLAPSE = second(200, {"CPU": 4, "LWLock:LockManager": 20})
 SURGE = second(900, {"CPU": 2, "IO:DataFileRead": 10})
@@ -28,6 +29,9 @@ def episodes(*stretches):
     ([(60, CALM), (1, STALL), (60, CALM)], [(60, 61, "Lock:relation")]),
     ([(20, COLLAPSE), (100, CALM)], [(0, 20, "LWLock:LockManager")]),
     ([(60, CALM), (900, COLLAPSE)], [(60, 960, "LWLock:LockManager")]),
+    ([(200, IDLE), (100, BUSY), (20, COLLAPSE), (100, BUSY), (99, IDLE)],
+     [(300, 320, "LWLock:LockManager")]),
+    ([(99, CALM), (30, second(2000, {"LWLock:WALWrite": 30}))], [(99, 129, "LWLock:WALWrite")]),
     ([(30, STALL)], [(0, 30, "Lock:relation")]),
     ([(60, CALM), (5, COLLAPSE), (2, CALM), (5, COLLAPSE), (9, CALM)],
      [(60, 72, "LWLock:LockManager")]),
@@ -35,8 +39,9 @@ def episodes(*stretches):
      [(99, 119, "IO:DataFileRead"), (119, 128, "Lock:relation")]),
     ([(60, CALM), (5, COLLAPSE), (9, None), (5, COLLAPSE), (9, CALM)],
      [(60, 65, "LWLock:LockManager"), (74, 79, "LWLock:LockManager")]),
-], ids=["collapse", "surge", "crowd", "stall", "at the start", "never ends", "nothing else",
-        "short break", "surge then stall", "gap"])
+], ids=["collapse", "surge", "crowd", "stall", "at the start", "never ends",
+        "within a load test", "crowd at the end", "nothing else", "short break",
+        "surge then stall", "gap"])
 def test_an_episode_is_found_to_the_second(stretches, expected):
     assert episodes(*stretches) == expected
 

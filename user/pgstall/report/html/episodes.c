@@ -17,6 +17,7 @@
 #define SESSIONS_KEPT_SHARE 0.75
 #define SHORTEST_S 2.5
 #define BRIDGED_S 2.5
+#define OWN_CALM_S 60
 #define NEW_NORMAL_S 600
 #define MORE_WORK_FACTOR 1.5
 #define WAIT_OVER_CPU_SHARE 0.25
@@ -240,29 +241,29 @@ static struct run run_from(const struct search *search, const struct tick *first
 	return run;
 }
 
-/* More commits, each about as quick as before; or work for an idle server that has CPUs for it. */
-static bool keeps_up(struct load load, struct load calm, double cpus)
+/* Whether a surge is only more work: it has more commits, and nothing says that they suffer. */
+static bool is_more_work(struct load load, double seconds, struct load calm, double cpus)
 {
 	if (!(load.commits > MORE_WORK_FACTOR * calm.commits))
 		return false;
-	if (calm.sessions < QUEUE_BACKENDS && load.sessions <= cpus)
+	if (seconds > NEW_NORMAL_S)
+		return true;
+	/* An idle server does not show how long a commit should take. */
+	if (calm.sessions < QUEUE_BACKENDS && (load.sessions <= cpus || seconds > OWN_CALM_S))
 		return true;
 	return load.sessions / load.commits <= SURGE_FACTOR * calm.sessions / calm.commits;
 }
 
-/* Lists a run if it is an episode. Returns false if what follows needs a calm of its own. */
+/* Lists a run if it is an episode. Returns false if it is a new calm, to be searched in turn. */
 static bool run_judge(struct search *search, const struct run *run)
 {
 	struct load load = load_over(run->first->first, run->last->last), calm = search->calm;
 	double seconds = seconds_between(run->first, run->last), usual = fmax(calm.sessions, 0);
 	bool is_long = seconds > NEW_NORMAL_S, is_surge = run->grade == GRADE_SURGE;
 	double weight = seconds * fmax(load.sessions - (is_surge ? usual : 0), 0);
-	bool never_ends = run->last + 1 == search->ticks + search->tick_count;
 
-	if (is_surge && (is_long || never_ends) && load.commits > MORE_WORK_FACTOR * calm.commits)
-		return false;
-	if (is_surge && keeps_up(load, calm, search->timeline->cpus))
-		return true;
+	if (is_surge && is_more_work(load, seconds, calm, search->timeline->cpus))
+		return seconds <= OWN_CALM_S;
 	if (run_counts(run) && (!is_surge || weight >= SURGE_SESSION_SECONDS))
 		*ARRAY_APPEND(search->episodes.worst, search->episodes.found) = (struct episode){
 			.start_ns = run->first->first->start_ns,
