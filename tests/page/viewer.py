@@ -17,7 +17,12 @@ from .support import page_of
 
 Colour = list[int]
 
+# In Firefox a driver's scripts see the window's properties, but not the page's constants.
 _WATCH = """window.errors = [];
+    document.body.append(Object.assign(document.createElement("script"), { text: `
+        Object.assign(window, { page, msOf });
+        Object.defineProperties(window, { charts: { value: charts }, drawn: { get: () => drawn } });
+    ` }));
     for (const name of ["error", "unhandledrejection", "securitypolicyviolation"])
         addEventListener(name, (event) => errors.push(`${name}: ${event.message ?? event.reason}`));
 """
