@@ -5,9 +5,12 @@
 
 # $(call arm64_make,FOLDER,TARGETS[,VARIABLES])
 arm64_make = $(MAKE) ARCH=arm64 BUILD=$(BUILD)/$(1) PG_CONFIG=$(PGSTALL_CACHE)/arm64-sysroot/pg_config \
-	$(3) $(addprefix $(BUILD)/$(1)/,$(2))
+	PAGE_WASM=$(PAGE_WASM) $(3) $(addprefix $(BUILD)/$(1)/,$(2))
 
 ARM64_CHECKED := pgstall oncpu tests/binary-dump tests/arm64/decode tests/arm64/patch_test
+
+# The page's WebAssembly is the same for every processor.
+arm64-quick arm64-programs: $(PAGE_WASM)
 
 arm64-quick:
 	+$(Q)$(call arm64_make,arm64-quick,$(ARM64_CHECKED) pg_oncpu.so,CFLAGS=-O0)

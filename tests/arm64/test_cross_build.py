@@ -9,6 +9,7 @@ from tests.binary.tools import (ARM64_QUICK, analyse, calls_of, disassembly, emu
                                 exchange_helpers, function_start, symbols)
 from tests.harness import TOP, run
 
+from . import bpf_stack
 from .cross import POSTGRES, SERVER, needs_cross_build
 
 pytestmark = [pytest.mark.live, needs_cross_build]
@@ -31,6 +32,15 @@ def test_calls_are_retargeted():
     assert "PASSED  ] 2 test" in run(emulated(ARM64_QUICK / "tests/arm64/patch_test")).stderr
 
 
+@pytest.mark.parametrize("name", ["trace", "oncpu", "blockers"])
+def test_bpf_programs_fit_the_stack(name):
+    """Barriers and a larger set of registers make their frames larger than on x86-64."""
+    chains = bpf_stack.deepest_chains(ARM64_QUICK / f"bpf/{name}.bpf.o").values()
+    deepest = max(chains, key=bpf_stack.total)
+    assert any(depth for _, depth in deepest)
+    assert bpf_stack.total(deepest) <= bpf_stack.LIMIT, deepest
+
+
 def test_plan():
     plan, code = analyse("plan", POSTGRES), disassembly(POSTGRES)
     spin = plan["spin"]
@@ -39,6 +49,7 @@ def test_plan():
                   *plan["sleeps"], *(place["point"] for place in spin["sleeps"])):
         assert point["emulated"] == bool(EMULATED.match(code[point["address"]])), point
     [attempt] = spin["attempts"]
+    assert spin["exchanges_every_turn"]
     assert is_exchange(POSTGRES, code[attempt["point"]["address"]])
     assert [point["address"] for point in plan["sleeps"]] == calls_of(POSTGRES, "sem_wait", "bl")
     assert [caller["return_address"] - 4 for caller in spin["callers"]] == calls_of(

@@ -73,8 +73,9 @@ static json_t *spin_json(const struct spin_plan *spin)
 					  "status", location_json(&spin->sleeps[i].status),
 					  "return_address",
 					  location_json(&spin->sleeps[i].return_address)));
-	return json_pack("{so so so so}", "entry", point_json(&spin->entry), "attempts", attempts,
-			 "sleeps", sleeps, "callers", callers);
+	return json_pack("{so so so so sb}", "entry", point_json(&spin->entry), "attempts",
+			 attempts, "sleeps", sleeps, "callers", callers, "exchanges_every_turn",
+			 spin->exchanges_every_turn);
 }
 
 static json_t *hot_json(const struct hot_function *hot)

@@ -66,6 +66,7 @@ struct spin_plan {
 		struct location spins, delays;
 	} attempts[PLAN_MAX_POINTS];
 	size_t attempt_count;
+	bool exchanges_every_turn; /* s_lock does not first wait for the lock to look free */
 
 	/* In perform_spin_delay, in the part that was split from it, or in both. */
 	struct spin_sleep sleeps[PLAN_MAX_SPIN_SLEEPS];

@@ -68,6 +68,28 @@ static int path_find(const struct code *code, int node, int goal, int *path, int
 	return 0;
 }
 
+/* The same for the shortest way, if it has at most MAX_LOOP_INSNS. */
+static int path_shortest(const struct code *code, int node, int goal, int path[MAX_LOOP_INSNS])
+{
+	int length = 0;
+
+	for (int room = 1; room <= MAX_LOOP_INSNS && !length; room++)
+		length = path_find(code, node, goal, path, room);
+	return length;
+}
+
+/* A loop that looks at the lock first has a way round that is shorter, and has no exchange. */
+static bool exchanges_every_turn(const struct code *code, int delay)
+{
+	int path[MAX_LOOP_INSNS], after = code_next(code, delay);
+	int length = after == NO_NODE ? 0 : path_shortest(code, after, delay, path);
+
+	for (int i = 0; i < length; i++)
+		if (code->insns[path[i]].op == OP_EXCHANGE)
+			return true;
+	return false;
+}
+
 /* The register that, in `state`, is `less` below a 32-bit value. */
 static struct location register_below(struct machine *machine, const struct state *state,
 				      struct value value, int less)
@@ -91,11 +113,9 @@ static void find_counts(struct function *function, int probe, int delay, struct 
 			struct location *spins, struct location *delays)
 {
 	struct machine *machine = &function->machine;
-	int path[MAX_LOOP_INSNS], length = 0;
+	int path[MAX_LOOP_INSNS], length = path_shortest(&function->code, probe, delay, path);
 	struct state at_probe, state;
 
-	for (int room = 1; room <= MAX_LOOP_INSNS && !length; room++)
-		length = path_find(&function->code, probe, delay, path, room);
 	if (!flow_state(&function->flow, probe, &at_probe))
 		return;
 	state = at_probe;
@@ -164,6 +184,7 @@ static const char *plan_s_lock(struct function *function, struct spin_plan *spin
 		spin->attempts[n].status = attempt.status_at;
 		spin->attempt_count++;
 	}
+	spin->exchanges_every_turn = exchanges_every_turn(code, delay);
 	return spin->attempt_count ? NULL : "s_lock has no exchange of a spinlock";
 }
 
