@@ -3,7 +3,6 @@
 
 import functools
 import shutil
-import subprocess
 from pathlib import Path
 
 from tests.binary.tools import ARM64_SYSROOT
@@ -13,6 +12,10 @@ from tests.harness import BUILD, TOP, Build, Cluster, run
 
 CROSS = BUILD / "arm64"
 PREBUILT = CROSS / "prebuilt"
+
+ENVIRONMENT = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PGSTALL_BUILD": str(CROSS),
+               "PGSTALL_PREBUILT": str(PREBUILT), "PGSTALL_STRETCH": "10",
+               "PGSTALL_PG_CONFIGS": "/usr/lib/postgresql/15/bin/pg_config"}
 
 _EXTENSIONS = ["tests/extension", "tests/blockers/extension", "tests/pg_oncpu/trials",
                "tests/server/oracle", "tests/who/extension", "user/pg_oncpu"]
@@ -66,14 +69,13 @@ class Arm64Guest(Guest):
         super().__init__("6.1", machine=arm64(cpu))
 
     def __enter__(self) -> "Arm64Guest":
+        self.run("echo +cpu >/sys/fs/cgroup/cgroup.subtree_control")
         return self
 
-    def run_tests(self, *arguments: object,
-                  timeout: float = 3600) -> "subprocess.CompletedProcess[str]":
-        """Gives pytest's output, with a line for the outcome of each test."""
-        return self.run(
+    def run_tests(self, *arguments: object) -> None:
+        """Prints pytest's output. A skip fails, since nobody would see it."""
+        result = self.run(
             ["/usr/bin/python3", "-m", "pytest", "-p", "no:cacheprovider", "-v", "-rs", *arguments],
-            check=False, timeout=timeout,
-            env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PGSTALL_BUILD": str(CROSS),
-                 "PGSTALL_PREBUILT": str(PREBUILT),
-                 "PGSTALL_PG_CONFIGS": "/usr/lib/postgresql/15/bin/pg_config"})
+            check=False, timeout=3600, env=ENVIRONMENT)
+        print(result.stdout, result.stderr)
+        assert result.returncode == 0 and "SKIPPED" not in result.stdout

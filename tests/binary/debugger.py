@@ -13,7 +13,7 @@ from tests.harness import scratch, spawn, stop
 from .processor import BREAKPOINT, BREAKPOINT_ADVANCE, IP, REGISTERS, Registers
 
 _CONT, _SINGLESTEP, _GETREGSET, _SETREGSET, _SEIZE = 7, 9, 0x4204, 0x4205, 0x4206
-_GENERAL_REGISTERS = 1
+_DETACH, _INTERRUPT, _GENERAL_REGISTERS = 17, 0x4207, 1
 _TRACEEXEC, _EXITKILL, _EVENT_EXEC = 0x10, 0x100000, 4
 _Registers = ctypes.c_uint64 * len(REGISTERS)
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -145,3 +145,19 @@ class Debugger:
         if rule["index"]:
             value += registers[rule["index"]] * rule["scale"]
         return int(value + rule["offset"]) % 2**64
+
+
+class Attached(Debugger):
+    """A process of ours that is running already, and goes on at the end of a `with`."""
+
+    def __init__(self, pid: int):
+        self.pid, self.exit_status, self._breakpoints = pid, None, {}
+        self._ptrace(_SEIZE, 0)
+        self._ptrace(_INTERRUPT, 0)
+        os.waitpid(pid, 0)
+        self._memory = os.open(f"/proc/{pid}/mem", os.O_RDWR)
+        self._fetch()
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._memory)
+        self._ptrace(_DETACH, 0)
