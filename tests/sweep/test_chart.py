@@ -29,9 +29,11 @@ FIGURES = """return [...document.querySelectorAll(':target .sweeps > div')].map(
         figure => [figure.firstChild.textContent, figure.lastChild.textContent]))}));"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with browsing.start_browser() or pytest.skip("install chromium and chromium-driver") as driver:
+@pytest.fixture(scope="module",
+                params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)])
+def browser(request):
+    with browsing.start_browser(request.param) or pytest.skip(
+            f"no {request.param} or no driver: run `sudo make test-slow` on Debian 12") as driver:
         yield driver
 
 
@@ -128,5 +130,5 @@ def test_no_text_leaves_the_screen_or_its_panel(browser, outputs, width):
     assert len({panel["left"] for panel in panels}) == (1 if width < 800 else 2)
     for index, panel in enumerate(panels, 1):
         for text in boxes(browser, f"svg:nth-of-type({index}) text"):
-            assert panel["left"] - 1 <= text["left"] and text["right"] <= panel["right"], text
+            assert panel["left"] <= text["left"] and text["right"] <= panel["right"], text
             assert 9 < text["bottom"] - text["top"] and text["bottom"] <= panel["bottom"], text

@@ -4,6 +4,9 @@
 #include "pgstall/report/sweep/chart.h"
 #include "pgstall/report/sweep/words.h"
 
+/* A letter such as T reaches a little to the left of where its text starts. */
+#define OVERHANG 3
+
 static const char head[] = "<!DOCTYPE html>\n<html lang='en'>\n<meta charset='utf-8'>\n"
 			   "<meta name='viewport' content='width=device-width, initial-scale=1'>\n"
 			   "<meta name='color-scheme' content='light dark'>\n"
@@ -127,7 +130,8 @@ void overlay_write_html(FILE *out, const struct overlay *overlay)
 				curve_conclusion(overlay->curves[i]).text);
 	fputs("</section>\n<section id='panels'>\n", out);
 	for (int kind = 0; kind < PANEL_COUNT; kind++) {
-		fprintf(out, "<svg viewBox='0 0 %d %d'>", PANEL_WIDTH, PANEL_HEIGHT);
+		fprintf(out, "<svg viewBox='%d 0 %d %d'>", -OVERHANG, PANEL_WIDTH + OVERHANG,
+			PANEL_HEIGHT);
 		panel_write(out, overlay, kind, true);
 		fputs("</svg>\n", out);
 	}
