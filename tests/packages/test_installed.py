@@ -7,13 +7,14 @@ import subprocess
 
 import pytest
 
-from tests.harness import CACHE, run, spawn, stop, wait_until
+from tests.harness import CACHE, TOP, run, spawn, stop, wait_until
 from tests.privileges.grants import running
 from tests.trace.stage import Stage
 from tests.trace.tracer import parse_report, row_for
 
 from .root import Root, debs
 
+VERSION = re.findall(r"^VERSION := (\S+)", (TOP / "Makefile").read_text(), re.M)[0]
 UNITS = ["pgstall-serve.service", "pgstall-record.service", "oncpu.service"]
 OURS = r"find /usr /etc -name '*pgstall*' -o -name '*oncpu*' | sort"
 
@@ -24,17 +25,12 @@ def stage(build):
         yield cluster
 
 
-@pytest.fixture(scope="module")
-def version(clone):
-    return re.findall(r"^VERSION := (\S+)", (clone / "Makefile").read_text(), re.M)[0]
-
-
-def test_building_leaves_nothing_outside_build(clone, build, version):
+def test_building_leaves_nothing_outside_build(clone, build):
     assert run(["git", "-C", clone, "status", "--porcelain", "--ignored"]).stdout == "!! build/\n"
     assert list(clone.parent.iterdir()) == [clone]
     assert set(debs()) >= {"pgstall", "oncpu", "oncpu-dkms", "liboncpu0", "liboncpu-dev",
                            f"postgresql-{build.major}-pg-oncpu"}
-    assert all(f"_{version}_" in path.name for path in debs().values())
+    assert all(f"_{VERSION}_" in path.name for path in debs().values())
 
 
 def test_make_deb_names_a_missing_server(clone):
@@ -42,12 +38,23 @@ def test_make_deb_names_a_missing_server(clone):
     assert result.returncode and "postgresql-server-dev" in result.stderr and debs()
 
 
+def check_dkms(system):
+    headers = CACHE / "linux-6.1/build"
+    if not system.path(headers).exists():
+        pytest.skip(f"no {headers} under /var: run `sudo make test` on Debian 12")
+    release = (CACHE / "linux-6.1/modules").resolve().name
+    system.run(f'mkdir /lib/modules/{release}; ln -s "$1" /lib/modules/{release}/build;'
+               f"dkms autoinstall -k {release}", headers)
+    said = system.run(f"modinfo /lib/modules/{release}/updates/dkms/oncpu.ko").stdout
+    assert re.search(rf"^vermagic: +{release} ", said, re.M), said
+
+
 class Installed:
-    def test_versions_and_manuals(self, system, version):
+    def test_versions_and_manuals(self, system):
         for tool in ("pgstall", "oncpu"):
-            assert system.run(f"{tool} --version").stdout == f"{tool} {version}\n"
+            assert system.run(f"{tool} --version").stdout == f"{tool} {VERSION}\n"
             page = system.run(f"man {tool}").stdout
-            assert f"{tool} {version}" in page and "@" not in page
+            assert f"{tool} {VERSION}" in page and "@" not in page
         system.run('man -w liboncpu; cd "$1"/share; test -s doc/pgstall/docs/install.md;'
                    "ls pgstall/{grafana.json,alerts.yml} bash-completion/completions/"
                    "{pgstall,oncpu}", self.PREFIX)
@@ -61,7 +68,7 @@ class Installed:
         row = row_for(report, lock)
         assert (row["waits"], row["spins"]) == (1, seen.spins)
         page = system.run("pgstall report --html /tmp/page /tmp/recording; cat /tmp/page").stdout
-        assert "known_waits" in page and "Dygraph" in page
+        assert 'id="verdict"' in page and "Dygraph" in page
 
     def test_the_extension_and_the_example_use_the_provider(self, system):
         system.run(f"cc -o /tmp/counter {self.EXAMPLE} $(pkg-config --cflags --libs oncpu)")
@@ -112,15 +119,8 @@ class TestPackages(Installed):
             system.hide_source()
             yield system
 
-    def test_dkms_builds_the_module(self, system, version):
-        headers = CACHE / "linux-6.1/build"
-        if not system.path(headers).exists():
-            pytest.skip(f"no {headers} under /var: run `sudo make test` on Debian 12")
-        release = (CACHE / "linux-6.1/modules").resolve().name
-        system.run(f'mkdir /lib/modules/{release}; ln -s "$1" /lib/modules/{release}/build;'
-                   f"dkms autoinstall -k {release}", headers)
-        said = system.run(f"modinfo /lib/modules/{release}/updates/dkms/oncpu.ko").stdout
-        assert re.search(rf"^vermagic: +{release} ", said, re.M), said
+    def test_dkms_builds_the_module(self, system):
+        check_dkms(system)
 
     def test_purging_leaves_only_the_recordings(self, system):
         system.run('mkdir -p /var/lib/pgstall; touch /var/lib/pgstall/kept; dpkg --purge "$@";'

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# What is installed beside the programs, `make uninstall` and `make deb`.
+# What is installed beside the programs, `make uninstall`, `make deb` and `make rpm`.
 
 SYSTEMDDIR ?= $(PREFIX)/lib/systemd/system
 
@@ -15,7 +15,7 @@ install_template = sed -e 's|@VERSION@|$(VERSION)|g; s|@PREFIX@|$(PREFIX)|g' \
 	-e '/^@TRACER@$$/{r $(DIST)/systemd/tracer.conf' -e 'd}' \
 	$(1) | install -Dm644 /dev/stdin $(2)
 
-.PHONY: install-units install-manuals install-monitoring install-dkms uninstall deb
+.PHONY: install-units install-manuals install-monitoring install-dkms uninstall deb rpm
 
 install: install-units install-manuals install-monitoring install-dkms
 	$(Q)[ -n "$(DESTDIR)" ] || [ "$$(id -u)" != 0 ] || /sbin/ldconfig
@@ -57,6 +57,11 @@ uninstall:
 	$(Q)for folder in share/pgstall share/doc/pgstall share/doc/oncpu src/oncpu-$(VERSION); do \
 		[ ! -d $(DIST_ROOT)/$$folder ] || find $(DIST_ROOT)/$$folder -type d -empty -delete; done
 
+# The user's choice of a server, or a cross build's. Otherwise the scripts choose one.
+ASKED_PG_CONFIG = $(if $(CROSS_COMPILE)$(filter-out file,$(origin PG_CONFIG)),$(PG_CONFIG))
+
 deb:
-	$(Q)$(DIST)/make-deb $(BUILD)/deb $(VERSION) \
-		$(if $(filter file,$(origin PG_CONFIG)),,$(PG_CONFIG))
+	$(Q)$(DIST)/make-deb $(BUILD)/deb $(VERSION) $(ASKED_PG_CONFIG)
+
+rpm:
+	$(Q)ARCH=$(ARCH) $(DIST)/make-rpm $(BUILD)/rpm $(VERSION) $(ASKED_PG_CONFIG)
