@@ -114,6 +114,7 @@ static __always_inline struct oncpu_slot *slot_of(struct oncpu_table *table, __u
 
 static __always_inline bool slot_owned(struct oncpu_slot *slot, __u64 id)
 {
+	/* The caller's stores to the slot must not come before this proof that it is ours. */
 	return (load_acquire(slot->word) & ~ONCPU_STATE_MASK) == id;
 }
 
@@ -189,6 +190,7 @@ static __always_inline __u64 held_address(struct task_struct *task, __u32 table)
 	/* Most switches are in libc's system calls, above a program's own code. */
 	if (!list || ip >= list->end)
 		return 0;
+	/* The copy lies between two reads of the sequence, so it is whole if they agree. */
 	sequence = load_acquire(list->sequence);
 	for (__u32 step = ONCPU_MAX_RANGES / 2; step; step /= 2)
 		index += step * range_probe(list, index + step, ip);
@@ -444,12 +446,14 @@ static __always_inline int member_add(const struct cred___oncpu *peer, struct ta
 	slot->address = 0;
 	slot->cpu = task_cpu(more_of(task));
 	first = member.id | task_state(task);
+	/* Readers load the word last, and take it to vouch for the rest of the slot. */
 	store_release(slot->word, first);
 	if (bpf_map_update_elem(&members, &key, &member, BPF_NOEXIST)) {
 		slot->word = 0;
 		return -ENOMEM;
 	}
 	__sync_fetch_and_or(pid_word(member.pid), pid_bit(member.pid));
+	/* Either the hooks see the bit, or the second look below sees what the task did. */
 	barrier_after_atomic();
 
 	/* Catch up with whatever the task did before the hooks could see it. */

@@ -6,6 +6,7 @@
 #include "bpf/shared/oncpu.h"
 #include "oncpu/lib/protocol.h"
 
+/* Shared words are read in the order of the program, on any processor. */
 #define load(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
 
 /* What must not be inherited. It has a page of its own, which the kernel zeroes in a child. */

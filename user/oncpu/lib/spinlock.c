@@ -145,6 +145,7 @@ static bool queue_sleep(struct oncpu *oncpu, struct oncpu_spinlock *lock, struct
 
 	queue_pass_on(lock, waiter);
 	sleepers = __atomic_or_fetch(&lock->sleepers, queue, __ATOMIC_SEQ_CST);
+	/* Our bit must be out before we look at the word, or we and the holder miss each other. */
 	barrier_after_atomic();
 	if (!(sleepers & WAKING(queue))) {
 		/*
@@ -257,6 +258,7 @@ void oncpu_spin_unlock(struct oncpu *oncpu, struct oncpu_spinlock *lock)
 	oncpu->identity->locks_held--;
 	__atomic_store_n(&lock->turns, lock->turns + 1, __ATOMIC_RELAXED);
 	__atomic_store_n(&lock->word, 0, __ATOMIC_RELEASE);
+	/* This holds back only the compiler. queue_sleep() allows for a load that passes. */
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
 	sleepers = load(lock->sleepers);
 	if (sleepers && (queues_due(sleepers) || ++oncpu->unlocks % UNLOCKS_PER_CLOCK_READ == 0))
