@@ -22,7 +22,8 @@ struct member {
 	__u64 id;
 	__u32 table;
 	__u32 pid; /* in the initial namespace, as of the join: exec can change a thread's pid */
-	bool away; /* its slot may show it off its CPU */
+	/* Its slot may show it off its CPU. Padding here would fail the verifier of Linux 5.15. */
+	__u64 away;
 	struct hold_records holds;
 };
 
