@@ -39,6 +39,11 @@ bool kernel_has(enum kernel_feature feature);
 /* Those of the KERNEL_FEATURE() bits in `wanted` that the kernel lacks. */
 uint32_t kernel_lacks(uint32_t wanted);
 
+/* The BTF ids of bpf_task_from_pid() and bpf_task_release(), given KERNEL_TASK_LOOKUP. */
+struct task_lookup_ids {
+	int from_pid, release;
+} kernel_task_lookup_ids(void);
+
 /* The names of a set of features, as KERNEL_LACKS_VARIABLE has them. */
 struct kernel_feature_names {
 	char text[256];

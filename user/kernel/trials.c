@@ -8,6 +8,7 @@
 #include <errno.h>
 
 #include "base/util.h"
+#include "kernel/features.h"
 #include "kernel/uprobe_link.h"
 
 #define RETURN_ZERO                                                                                \
@@ -135,21 +136,32 @@ bool trial_switch_state(void)
 	return has;
 }
 
-static bool kernel_defines(const char *name, __u32 kind)
+bool trial_iterator_filter(void)
 {
 	struct btf *btf = btf__load_vmlinux_btf();
-	bool has = btf && btf__find_by_name_kind(btf, name, kind) > 0;
+	bool has = btf && btf__find_by_name_kind(btf, "bpf_iter_task_type", BTF_KIND_ENUM) > 0;
 
 	btf__free(btf);
 	return has;
 }
 
-bool trial_iterator_filter(void)
+/* The answer is kept, because reading the kernel's BTF takes milliseconds. */
+struct task_lookup_ids kernel_task_lookup_ids(void)
 {
-	return kernel_defines("bpf_iter_task_type", BTF_KIND_ENUM);
+	static struct task_lookup_ids ids;
+	struct btf *btf = ids.from_pid ? NULL : btf__load_vmlinux_btf();
+
+	if (btf) {
+		ids.release = btf__find_by_name_kind(btf, "bpf_task_release", BTF_KIND_FUNC);
+		ids.from_pid = btf__find_by_name_kind(btf, "bpf_task_from_pid", BTF_KIND_FUNC);
+	}
+	btf__free(btf);
+	return ids;
 }
 
 bool trial_task_lookup(void)
 {
-	return kernel_defines("bpf_task_from_pid", BTF_KIND_FUNC);
+	struct task_lookup_ids ids = kernel_task_lookup_ids();
+
+	return ids.from_pid > 0 && ids.release > 0;
 }

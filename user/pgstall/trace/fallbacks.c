@@ -4,7 +4,9 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "bpf/shared/lent_memory.h"
+#include "bpf/shared/task_lookup.h"
 #include "kernel/arch/ordering.h"
 #include "kernel/features.h"
 
@@ -54,6 +56,26 @@ static void other_tracer_omit(struct trace_bpf *bpf, bool basic)
 	}
 }
 
+/* See bpf/shared/task_lookup.h. */
+static void task_lookup_link(struct bpf_program *program)
+{
+	struct task_lookup_ids ids = kernel_task_lookup_ids();
+	size_t count = bpf_program__insn_cnt(program);
+	struct bpf_insn *code = xcalloc(count, sizeof(*code));
+
+	memcpy(code, bpf_program__insns(program), count * sizeof(*code));
+	for (struct bpf_insn *call = code; call < code + count; call++) {
+		if (call->code != (BPF_JMP | BPF_CALL) ||
+		    (call->imm != CALL_TASK_FROM_PID && call->imm != CALL_TASK_RELEASE))
+			continue;
+		call->src_reg = BPF_PSEUDO_KFUNC_CALL;
+		call->imm = call->imm == CALL_TASK_FROM_PID ? ids.from_pid : ids.release;
+	}
+	if (bpf_program__set_insns(program, code, count))
+		out_of_memory();
+	free(code);
+}
+
 void fallbacks_choose(struct trace_bpf *bpf)
 {
 	/* The programs find out about sched_switch for themselves, which takes no time. */
@@ -67,6 +89,8 @@ void fallbacks_choose(struct trace_bpf *bpf)
 	} else {
 		bpf_map__set_max_entries(bpf->maps.lent_pieces, LENT_PIECES);
 	}
+	if (kernel_has(KERNEL_TASK_LOOKUP))
+		task_lookup_link(bpf->progs.process_list_by_pid);
 	if (!tracer_is_basic() && !kernel_has(KERNEL_MAP_ALLOCATOR))
 		bpf_map__set_map_flags(bpf->maps.private_mappings, 0);
 }
