@@ -66,7 +66,7 @@ static __always_inline void basic_spin_entry(struct basic_room *room,
 
 	basic_spin_key(room, WAIT_S_LOCK, PT_REGS_PARM1(regs), &status);
 	if (settings.sites_by_caller)
-		room->key.caller = rule_apply(&point->caller, regs, NULL);
+		room->key.caller = rule_apply(&point->caller, regs, NULL) & CODE_ADDRESS_MASK;
 	basic_spin_open(0, false);
 }
 
@@ -93,7 +93,7 @@ static __always_inline void basic_spin_sleep(struct basic_task *state, struct ba
 					     const struct point_setting *point,
 					     const struct spin_status *status)
 {
-	__u64 from = rule_apply(&point->caller, &room->regs, NULL);
+	__u64 from = rule_apply(&point->caller, &room->regs, NULL) & CODE_ADDRESS_MASK;
 	const struct caller_setting *caller = bpf_map_lookup_elem(&spin_callers, &from);
 	enum wait_kind kind = caller && caller->in_s_lock ? WAIT_S_LOCK : WAIT_SPIN_LOOP;
 	struct basic_wait *wait = &state->wait;
