@@ -18,6 +18,8 @@ static void table_forgo(void)
 static void count_under_lock(void)
 {
 	int index = __atomic_fetch_add(&scene->progress, 1, __ATOMIC_SEQ_CST);
+	/* Under emulated lockdep, a system call in every turn would be most of the work. */
+	pid_t self = getpid();
 
 	unpin();
 	if (index % 2)
@@ -35,7 +37,7 @@ static void count_under_lock(void)
 			sched_yield();
 		if (value % 8192 == 1)
 			usleep(100);
-		require(oncpu_spin_holder(&scene->lock) == getpid());
+		require(oncpu_spin_holder(&scene->lock) == self);
 		scene->counter = value + 1;
 		oncpu_spin_unlock(oncpu, &scene->lock);
 		scene->values[index]++;
