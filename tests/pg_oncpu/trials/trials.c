@@ -49,10 +49,14 @@ Datum count_up(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(counter->value);
 }
 
+/*
+ * About a third of a microsecond. The count stays in a register: through memory, a turn takes one
+ * cycle or five on Ice Lake, depending on the code that ran before, and so on pg_oncpu's policy.
+ */
 static void linger(void)
 {
-	for (volatile int turn = 0; turn < SECTION_TURNS; turn++)
-		;
+	for (int turn = 0; turn < 5 * SECTION_TURNS; turn++)
+		__asm__ volatile("");
 }
 
 /* write_pair(times) adds that much to the pair, and read_pair(times) checks it. Both give it. */
