@@ -24,7 +24,7 @@ from .windows import machine, table
 
 # As in lwlock_policy.h and pg_oncpu.c. All times are in nanoseconds.
 MIN_GAP, MAX_GAP, COLLIDING, BOUND = 500, 8000, 20_000, 50_000
-TIMEOUT_PRICE, MAX_CREDIT, TURNS_OUT = 8, 32, 64
+LOSS_PRICE, MAX_CREDIT, TURNS_OUT = 8, 32, 64
 
 # Assumed: the lines that a hold writes, the lock's among them, and the scheduler's slice.
 LINES = 4
@@ -131,7 +131,7 @@ class Model:
         client.last_spin = self.now
         if self.holder is client:
             client.credit = min(client.credit + 1, MAX_CREDIT)
-        elif (credit := client.credit - TIMEOUT_PRICE) >= 0:
+        elif (credit := client.credit - LOSS_PRICE) >= 0:
             client.credit = credit
         else:
             client.credit = -TURNS_OUT

@@ -47,11 +47,18 @@ def serving(provider, settings):
 
 
 @pytest.fixture(scope="module")
-def server():
+def shared_server():
     settings = {"max_lwlock_spin_us": SECOND_US, "max_lwlock_spinners": 1}
     with Provider() as provider, serving(provider, settings) as server:
-        await_members(server.holder, server.waiter)
         yield server
+
+
+@pytest.fixture
+def server(shared_server):
+    """With a new waiter, since a backend remembers where spinning has not paid."""
+    with shared_server.session() as shared_server.waiter:
+        await_members(shared_server.holder, shared_server.waiter)
+        yield shared_server
 
 
 @pytest.mark.parametrize("kind", ["lwlock", "content"])
@@ -77,7 +84,7 @@ def test_holder_off_its_cpu_is_not_spun_for(server, manner):
 def test_one_spinner_too_many_queues(server):
     lock = server.lock("lwlock")
     with server.session() as late:
-        await_members(late, server.waiter)
+        await_members(late)
         with favoured(server.holder.pid), server.held(lock, "running"):
             server.start_waiting(lock, spins_per_delay=SLEEP_NEVER)
             server.start_waiting(lock, waiter=late)

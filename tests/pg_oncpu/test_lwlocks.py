@@ -76,6 +76,17 @@ def test_holder_off_its_cpu_is_not_spun_for(server, kind, manner):
     assert +moved == {"off_cpu": 1} and seen.switches == 1
 
 
+def test_sleeping_holder_makes_the_tranche_sit_out(server):
+    lock = server.lock("lwlock")
+    with server.contenders() as moved:
+        for _ in range(2):
+            with server.held(lock, "running"), stopped(server.holder.pid):
+                server.await_off_cpu(server.holder)
+                server.start_waiting(lock)
+            server.seen()
+    assert +moved == {"off_cpu": 1, "skipped": 1}
+
+
 def test_spin_ends_when_the_holder_leaves_its_cpu(server):
     lock = server.lock("lwlock")
     with server.contenders() as moved:
@@ -93,10 +104,12 @@ def test_holder_preempted_on_the_same_cpu_is_given_it(server):
     with server.session() as holder, server.contenders() as moved:
         server.await_provider("bpf", holder)
         os.sched_setaffinity(holder.pid, CPUS[:1])
-        with server.held(lock, "running", holder):
-            server.start_waiting(lock)
-        server.seen()
-    assert +moved == {"yields": 1, "off_cpu": 1}
+        # Twice, since a holder that is only preempted does not make the tranche sit out.
+        for _ in range(2):
+            with server.held(lock, "running", holder):
+                server.start_waiting(lock)
+            server.seen()
+    assert +moved == {"yields": 2, "off_cpu": 2}
 
 
 @pytest.mark.slow

@@ -22,6 +22,7 @@ struct spin {
 	const struct oncpu *table; /* NULL for a blind spin */
 	uint64_t *counters;
 	uint64_t now, spun_ns;
+	enum holders holders; /* at the last look */
 	struct seat seat;
 };
 
@@ -39,7 +40,7 @@ static enum holders holders_find(const struct spin *spin, uint64_t *id)
 	*id = off_cpu.task.id;
 	if (off_cpu.task.state == ONCPU_PREEMPTED && off_cpu.task.cpu == (uint32_t)sched_getcpu())
 		return HOLDER_BEHIND_CALLER;
-	return HOLDER_AWAY;
+	return off_cpu.sleeping ? HOLDER_ASLEEP : HOLDER_ELSEWHERE;
 }
 
 /*
@@ -73,9 +74,9 @@ static enum tranche_counter spin_run(struct spin *spin)
 	gap_ns = gap_first(gap_ns, spin->now - last_spin_ns);
 	for (;; gap_ns = gap_widen(gap_ns)) {
 		uint64_t holder = 0;
-		enum holders holders = holders_find(spin, &holder);
 
-		switch (spin_step(holders, yields, spin->spun_ns, bound_ns)) {
+		spin->holders = holders_find(spin, &holder);
+		switch (spin_step(spin->holders, yields, spin->spun_ns, bound_ns)) {
 		case STEP_LOOK:
 			if (!may_go_on(spin, bound_ns - spin->spun_ns))
 				return TRANCHE_DEFERRED;
@@ -88,7 +89,8 @@ static enum tranche_counter spin_run(struct spin *spin)
 			spin->now = clock_ns(CLOCK_MONOTONIC);
 			break;
 		case STEP_QUEUE:
-			return holders == HOLDERS_RUNNING ? TRANCHE_TIMEOUTS : TRANCHE_OFF_CPU;
+			return spin->holders == HOLDERS_RUNNING ? TRANCHE_TIMEOUTS
+								: TRANCHE_OFF_CPU;
 		}
 		if (contender->look(contender->lock, contender->mode))
 			return TRANCHE_WON;
@@ -116,8 +118,8 @@ static enum tranche_counter spin_if_fit(struct spin *spin)
 	if (outcome == TRANCHE_WON) {
 		*credit = credit_after_win(*credit);
 		demand_note_win();
-	} else if (outcome == TRANCHE_TIMEOUTS) {
-		*credit = credit_after_timeout(*credit);
+	} else if (outcome == TRANCHE_TIMEOUTS || spin->holders == HOLDER_ASLEEP) {
+		*credit = credit_after_loss(*credit);
 	}
 	return outcome;
 }

@@ -16,8 +16,11 @@
 #define MAX_GAP_NS (8 * NS_PER_US)
 #define COLLIDING_NS (20 * NS_PER_US) /* from the end of one spin to the start of the next */
 
-/* A win earns a tranche 1, and a time-out costs it this much. In debt, it sits out some turns. */
-#define TIMEOUT_PRICE 8
+/*
+ * A win earns a tranche 1, and a time-out costs it this much. In debt, it sits out some turns. A
+ * holder that sleeps costs as much: where many do, they set the pace, and spinning gains nothing.
+ */
+#define LOSS_PRICE 8
 #define MAX_CREDIT 32
 #define TURNS_OUT 64
 
@@ -47,9 +50,9 @@ static inline int credit_after_win(int credit)
 	return MIN(credit + 1, MAX_CREDIT);
 }
 
-static inline int credit_after_timeout(int credit)
+static inline int credit_after_loss(int credit)
 {
-	return credit >= TIMEOUT_PRICE ? credit - TIMEOUT_PRICE : -TURNS_OUT;
+	return credit >= LOSS_PRICE ? credit - LOSS_PRICE : -TURNS_OUT;
 }
 
 static inline int credit_after_skip(int credit)
@@ -60,7 +63,8 @@ static inline int credit_after_skip(int credit)
 enum holders {
 	HOLDERS_RUNNING,      /* as far as anyone knows */
 	HOLDER_BEHIND_CALLER, /* preempted, and queued on the contender's own CPU */
-	HOLDER_AWAY,	      /* asleep, or queued on another CPU */
+	HOLDER_ELSEWHERE,     /* preempted and queued on another, or unlisted */
+	HOLDER_ASLEEP,
 };
 
 enum spin_step {
