@@ -70,4 +70,4 @@ def test_recording():
     write_recordings(folder / "seeds")
     fuzz(folder, 500, 1 << 15,
          "rollup_fits tag_decode row_load name_move one_page_is_hot "
-         "fast_path_overflows output_folded output_csv json_of_groups point_add lock_judge")
+         "fast_path_overflows output_folded output_csv episodes_find point_add lock_judge")

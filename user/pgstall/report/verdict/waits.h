@@ -38,7 +38,8 @@ struct wait_list {
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `wait` is a name being declared. */
 #define for_each_wait(wait, list)                                                                  \
-	for (struct wait *wait = (list)->waits; (wait) < (list)->waits + (list)->count; (wait)++)
+	for (struct wait *wait = (list)->waits; (wait) && (wait) < (list)->waits + (list)->count;  \
+	     (wait)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The waits of each part add up to no more than that part. The caller frees `waits`. */
