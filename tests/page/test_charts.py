@@ -109,11 +109,20 @@ def test_a_short_collapse_shows_in_an_hour(viewer):
         assert viewer.pixel(0, column, 29) == viewer.swatches()["LWLock:LockManager"]
         assert viewer.pixel(1, column, 100) == viewer.swatches(1)["Commits"]
         assert viewer.pixel(1, column, 400) != viewer.swatches(1)["Commits"]
+    assert "average of a range with an episode" in viewer.text("#verdict")
     viewer.click("#episodes a")
-    assert viewer.selection() == (1853, 1873)
+    assert viewer.selection() == (1853, 1873) and "average of a" not in viewer.text("#verdict")
     viewer.click("#compare")
     assert "The calm is 00:29:53 to 00:30:53" in viewer.text("#range-notes")
     assert viewer.texts("#figures small")[:2] == ["calm: 1k", "calm: 1.0"]
+
+
+def test_an_episode_that_is_not_listed_is_still_no_calm(viewer):
+    bad = second(0, {"Lock:tuple": 9})
+    viewer.open(recording_of([*20 * [*20 * [CALM], bad, bad], *30 * [CALM], bad, *30 * [CALM]]),
+                address="#from=491&to=501&compare=calm")
+    assert "The 20 worst of 21 episodes" in viewer.text("#episodes")
+    assert "The calm is 00:07:51 to 00:08:11" in viewer.text("#range-notes")
 
 
 def test_on_a_phone_no_swipe_blanks_the_chart(viewer, stairs):

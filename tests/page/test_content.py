@@ -138,6 +138,17 @@ def test_an_interval_with_nothing_measured(viewer):
     assert viewer.figures()["Commits a second"] == viewer.legend(1)["Commits"] == "n/a"
 
 
+def test_a_count_of_holders_says_if_some_were_left_out():
+    def holder(pids):
+        def change(one):
+            lock = one["locks"][0]
+            lock["holders"] = [[pid, "running", lock["wait_ns"] // 4, 0] for pid in pids]
+        return data_of(synthetic(change))["view"]["tables"]["locks"]["rows"][0]["holder"]
+
+    assert holder([1, 2, 3, 4]) == "running 100% (4 pids)"
+    assert holder([1, 2, 3, 0]) == "running 100% (3+ pids)"
+
+
 def test_the_heat_map_has_every_wait():
     path = synthesize(9)
     assert sum(sum(heat) for *_, heat in data_of(path)["excerpt"]["steps"]) == total(

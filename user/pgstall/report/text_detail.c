@@ -84,14 +84,19 @@ static int state_next(const struct lock_row *row, const uint64_t holder_ns[HOLDE
 											    : -1;
 }
 
-/* " (pid 812)" if one process has most of that state's time, and otherwise how many share it. */
+/*
+ * " (pid 812)" if one process has most of that state's time, and otherwise how many share it:
+ * " (9+ pids)" if some of the time has no pid, as after a recording has left out the lesser ones.
+ */
 static struct label pids_label(const struct lock_row *row, enum holder_state state, uint64_t ns)
 {
 	const struct holder *first = NULL;
+	bool has_unnamed = false;
 	size_t count = 0;
 
 	for (const struct holder *holder = row->holders; holder < row->holders + row->holder_count;
 	     holder++) {
+		has_unnamed |= holder->state == state && !holder->pid;
 		if (holder->state != state || !holder->pid)
 			continue;
 		first = first ?: holder;
@@ -99,7 +104,8 @@ static struct label pids_label(const struct lock_row *row, enum holder_state sta
 	}
 	if (first && first->wait_ns >= ns / 2)
 		return label_of(" (pid %s)", format_pid(first->pid, first->inner_pid).text);
-	return count > 1 ? label_of(" (%zu pids)", count) : (struct label){ "" };
+	return count > 1 ? label_of(" (%zu%s pids)", count, has_unnamed ? "+" : "")
+			 : (struct label){ "" };
 }
 
 struct label holders_label(const struct snapshot *snapshot, const struct lock_row *row, int columns)

@@ -2,7 +2,8 @@
 // The charts, which share one time axis. Each has a legend that reads out a column or the range.
 /* exported charts, drawCharts, readOut, secondsAt */
 /* global Dygraph, page, byId, element, styled, swatch, steps, points, gaps, columnsOf, averageOver,
-   stackOf, pointerModel, select, formatAverage, formatBytes, formatCount, formatNs, formatShare */
+   averageMix, within, middleOf, stackOf, pointerModel, select, formatAverage, formatBytes,
+   formatCount, formatNs, formatShare */
 "use strict";
 
 const PIXELS_A_COLUMN = 3;
@@ -12,10 +13,16 @@ const PHASES = { write: "Checkpoint writes", sync: "Checkpoint syncs", autovacuu
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 const msOf = (seconds) => page.origin_ms + seconds * 1000;
 const secondsAt = (graph, x) => (graph.toDataXCoord(x) - page.origin_ms) / 1000;
-const known = (column, field) => column.items.map((item) => item[field]).filter(
-  (value) => value !== null);
-const extreme = (choose, column, field) => (
-  known(column, field).length ? choose(...known(column, field)) : null);
+
+// Of the values that are known, or else null. `choose` is Math.min or Math.max.
+function extreme(choose, { items }, field) {
+  let chosen = null;
+  for (const item of items) {
+    const value = item[field];
+    if (value !== null) chosen = chosen === null ? value : choose(chosen, value);
+  }
+  return chosen;
+}
 
 // What is drawn: {range, calm, stretch}. The stretch is the range with some of its surroundings.
 let drawn;
@@ -54,7 +61,9 @@ function markEvents(chart, canvas, area, graph) {
     label(canvas, area, event.crashed ? "crash" : "restart", x(event.start) + 4, area.y + 30);
   }
   canvas.fillStyle = colour("episode");
-  for (const episode of page.episodes.rows) fillStretch(canvas, graph, episode, area.y, 4, 3);
+  for (const [start, end] of page.troubled) {
+    fillStretch(canvas, graph, { start, end }, area.y, 4, 3);
+  }
   if (drawn.calm && isShown(drawn.calm)) {
     canvas.fillStyle = colour("muted");
     fillStretch(canvas, graph, drawn.calm, area.y, 4, 3);
@@ -75,6 +84,7 @@ function markCpus(chart, canvas, area, graph) {
 // A series is {colour, value(column)}. An entry is {name, colour, of(column), over(items)}.
 function stackPlan(columns, cpus) {
   const stack = stackOf(columns);
+  let average;
   const peak = Math.max(0, ...columns.map((column) => column.busiest.mix[0]));
   // With many more CPUs than active sessions, their line would flatten the chart.
   const top = Math.max(peak, cpus <= 4 * peak || peak < 1 ? cpus : 0) * 1.15 || 1;
@@ -83,15 +93,18 @@ function stackPlan(columns, cpus) {
     series: stack.map((one) => ({ ...one, value: (column) => one.value(column.busiest) })),
     entries: stack.map((one) => ({
       ...one, of: (column) => formatAverage(one.value(column.busiest)),
-      over: (items) => formatAverage(averageOver(items, one.value)),
+      over: (items) => formatAverage(one.value(average ?? (average = averageMix(items)))),
     })),
   };
 }
 
 // A column of several points is solid up to their least, and pale up to their greatest.
 function commitsPlan(columns) {
-  const least = (column) => extreme(Math.min, column, "commits");
-  const most = (column) => extreme(Math.max, column, "commits");
+  const least = (column) => column.fewestCommits, most = (column) => column.mostCommits;
+  for (const column of columns) {
+    column.fewestCommits = extreme(Math.min, column, "commits");
+    column.mostCommits = extreme(Math.max, column, "commits");
+  }
   return {
     options: { valueRange: [0, Math.max(1, ...columns.map(most)) * 1.15] },
     series: [{ colour: colour("commits"), value: least },
@@ -273,9 +286,7 @@ function drawChart(chart, columnsFor) {
   if (chart.graph) chart.graph.updateOptions({ file, ...options });
   else chart.graph = new Dygraph(chart.box, file, { ...fixedOptions(chart), ...options });
 
-  const { start, end } = drawn.range ?? {};
-  const items = chart.items.filter((item) => item.start + item.end >= 2 * start &&
-                                             item.start + item.end < 2 * end);
+  const items = drawn.range ? within(chart.items, drawn.range, middleOf, middleOf) : [];
   chart.readouts = chart.plan.entries.map((entry) => (
     { entry, usual: entry.over?.(items) ?? "", node: element("b") }));
   chart.legend.replaceChildren(...chart.readouts.map(({ entry, node }) => element(

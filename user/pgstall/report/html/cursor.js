@@ -2,7 +2,7 @@
 // Pointing at a moment and selecting a range, with a mouse, a finger or keys.
 /* exported pointerModel, pointAt */
 /* global Dygraph, byId, charts, drawn, msOf, readOut, secondsAt, select, selectWhole, zoomBy,
-   formatClock, formatSeconds */
+   middleOf, formatClock, formatSeconds */
 "use strict";
 
 const COLUMNS_A_PAGE = 10;
@@ -87,14 +87,14 @@ const pointerModel = {
 };
 
 function moveCursor(count, extending) {
-  const [{ columns }] = charts, middle = ({ start, end }) => (start + end) / 2;
-  const first = Math.max(columns.findIndex((one) => middle(one) >= drawn.range?.start), 0);
+  const [{ columns }] = charts;
+  const first = Math.max(columns.findIndex((one) => middleOf(one) >= drawn.range?.start), 0);
   if (!columns.length) return;
   // The first arrow only brings the cursor in, at the start of the range.
   if (!pointed && Math.abs(count) === 1 && !extending) count = 0;
-  if (!pointed) pointAt(middle(columns[first]));
+  if (!pointed) pointAt(middleOf(columns[first]));
   const next = Math.min(Math.max(columns.indexOf(pointed) + count, 0), columns.length - 1);
-  pointAt(middle(columns[next]), extending);
+  pointAt(middleOf(columns[next]), extending);
 }
 
 byId("charts").addEventListener("keydown", (event) => {

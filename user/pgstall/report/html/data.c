@@ -31,6 +31,18 @@ static json_t *json_of_episodes(const struct episodes *episodes, const struct sn
 	return view_table(array, episodes->found);
 }
 
+/* Of every episode that was found, listed or not. */
+static json_t *json_of_stretches(const struct episodes *episodes, uint64_t origin_ns)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < episodes->found; i++)
+		array_put(array,
+			  json_pack("[ff]", seconds_from(origin_ns, episodes->worst[i].start_ns),
+				    seconds_from(origin_ns, episodes->worst[i].end_ns)));
+	return array;
+}
+
 static json_t *json_of_names(const struct snapshot *names)
 {
 	json_t *array = json_array();
@@ -66,6 +78,7 @@ static json_t *data_of(struct recording *recording, const struct interval *sum,
 		object_set(data, "view", view_make(sum));
 		object_set(data, "episodes",
 			   json_of_episodes(&episodes, &timeline->names, origin_ns));
+		object_set(data, "troubled", json_of_stretches(&episodes, origin_ns));
 		object_set(data, "waits", json_of_names(&timeline->names));
 		object_set(data, "points", json_of_points(timeline, origin_ns));
 		object_set(data, "excerpt", excerpt);

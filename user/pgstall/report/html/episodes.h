@@ -21,7 +21,8 @@ struct episode {
 };
 
 struct episodes {
-	struct episode *worst; /* the earliest first; the caller frees it */
+	/* The `count` worst, the earliest first, and then the rest. The caller frees it. */
+	struct episode *worst;
 	size_t count, found;
 };
 

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 // Ranges of time, made of the excerpt's steps, and their views, summed from the excerpt's lines.
-/* exported loadSteps, rangeBetween, calmFor, viewOf, groupsOf */
+/* exported loadSteps, rangeBetween, episodesIn, calmFor, viewOf, groupsOf */
 /* global page, sum, unpack, loadModule */
 "use strict";
 
 const LINES_KEPT = 200;
 const SHORTEST_CALM_S = 60;
+const SLIVER_S = 0.005;
 
 // The earliest first. `first` numbers intervals in the order of the recording's files.
 const steps = [];
@@ -45,11 +46,14 @@ function rangeBetween(from, to) {
   })) ?? rangeOf(steps.filter(({ start, end }) => start <= middle && middle < end));
 }
 
+// All that were found, listed or not. The ends of neighbouring intervals can differ slightly.
+const episodesIn = ({ start, end }) => page.troubled.filter(
+  ([from, to]) => Math.min(to, end) - Math.max(from, start) > SLIVER_S);
+
 // The nearest stretch before a range that has no episode, or else after it. It is as long as the
 // range if there is room, and at least a minute.
 function calmFor(range) {
-  const isCalm = ({ start, end }) => !page.episodes.rows.some(
-    (episode) => episode.start < (start + end) / 2 && (start + end) / 2 < episode.end);
+  const isCalm = (step) => !episodesIn(step).length;
 
   function nearest(candidates) {
     const chosen = [];

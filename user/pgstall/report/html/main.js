@@ -88,7 +88,7 @@ function redraw(shown) {
 }
 
 function showFigures(range, view, calmView, instead) {
-  showVerdict(view, calmView, instead);
+  showVerdict(range, view, calmView, instead);
   showTables(range, view, calmView);
   showNotes(view);
 }
@@ -117,7 +117,7 @@ async function show() {
 }
 
 async function start() {
-  if (!location.hash) showVerdict(page.view, null);
+  if (!location.hash) showVerdict(null, page.view, null);
   await Promise.all([loadSteps(), loadPoints()]);
   whole = rangeBetween(-Infinity, Infinity);
   showHeading(whole);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // The timeline's points, thinned to a chart's width without losing extremes, and waits' colours.
-/* exported loadPoints, points, gaps, columnsOf, averageOver, stackOf, waitColour */
+/* exported loadPoints, points, gaps, middleOf, within, columnsOf, averageOver, averageMix,
+   stackOf, waitColour */
 /* global page, unpack */
 "use strict";
 
@@ -37,15 +38,31 @@ async function loadPoints() {
   }
 }
 
-const within = (items, { start, end }) => items.filter(
-  (item) => item.end > start && item.start < end);
+const middleOf = ({ start, end }) => (start + end) / 2;
+
+// How many items come before the first that is `reached`, as all after it are too.
+function countBefore(items, reached) {
+  let low = 0, high = items.length;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (reached(items[middle])) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+// Of items in order of time, those that overlap a stretch; or with middleOf, whose middle does.
+function within(items, { start, end }, startOf = (item) => item.start, endOf = (item) => item.end) {
+  return items.slice(countBefore(items, (item) => endOf(item) > start),
+                     countBefore(items, (item) => startOf(item) >= end));
+}
 
 // Gathers the points or steps in a stretch into about `count` columns. None spans a gap.
 function columnsOf(items, stretch, count) {
   const columns = [], width = (stretch.end - stretch.start) / count;
   let column;
   for (const item of within(items, stretch)) {
-    const slot = Math.floor(((item.start + item.end) / 2 - stretch.start) / width);
+    const slot = Math.floor((middleOf(item) - stretch.start) / width);
     const followsGap = item.followsGap ?? item.start > column?.end + 1;
     if (slot !== column?.slot || followsGap) {
       columns.push(column = { slot, followsGap, start: item.start, items: [] });
@@ -66,6 +83,20 @@ function averageOver(items, value) {
     seconds += item.end - item.start;
   }
   return seconds ? total / seconds : null;
+}
+
+// An item whose mix is the average of theirs, in one pass: a day has very many.
+function averageMix(items) {
+  const sums = new Float64Array(page.waits.length);
+  let total = 0, seconds = 0;
+  for (const { start, end, mix } of items) {
+    if (mix[0] === null) continue;
+    seconds += end - start;
+    total += mix[0] * (end - start);
+    for (let i = 1; i < mix.length; i += 2) sums[mix[i]] += mix[i + 1] * (end - start);
+  }
+  return { mix: seconds ? [total / seconds, ...[...sums].flatMap((one, id) => [id, one / seconds])]
+                        : [null] };
 }
 
 const huesOf = (name) => {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 // The page's words: its heading, the episodes, and a range's figures, verdict and notes.
 /* exported showHeading, showEpisodes, showRangeNotes, showVerdict, showNotes */
-/* global page, byId, element, styled, swatch, sum, gaps, addressOf, formatAverage, formatClock,
-   formatCount, formatInstant, formatNs, formatSeconds, formatShare, formatStretch */
+/* global page, byId, element, styled, swatch, sum, gaps, addressOf, episodesIn, formatAverage,
+   formatClock, formatCount, formatInstant, formatNs, formatSeconds, formatShare, formatStretch */
 "use strict";
 
 const TIME_PARTS = {
@@ -119,8 +119,19 @@ function makeSplit(time) {
       `${part.words} ${part.estimate ? "~" : ""}${formatShare(part.share)}`)))] : [];
 }
 
+// A verdict is about a range's average, in which a bad minute can vanish.
+function dilutionWords(range) {
+  const inside = range ? episodesIn(range) : [];
+  const longest = Math.max(0, ...inside.map(([start, end]) => end - start));
+  if (!longest || longest > (range.end - range.start) / 2) return "";
+  const episodes = inside.length > 1 ? `${inside.length} episodes. Select one`
+                                     : "an episode. Select it";
+  return element("p", { className: "muted" },
+                 `This is the average of a range with ${episodes} for its own verdict.`);
+}
+
 // `calm` is the view to compare with, or null. Without a `view`, it says only `instead`.
-function showVerdict(view, calm, instead) {
+function showVerdict(range, view, calm, instead) {
   const section = byId("verdict"), heading = element("h2", {}, "Verdict");
   if (!view) {
     section.replaceChildren(heading, element("p", { className: "summary" }, instead));
@@ -129,7 +140,8 @@ function showVerdict(view, calm, instead) {
   const { summary, next_step: nextStep, time, findings, unexplained } = view.verdict;
   const unknown = unexplained.map(({ name, share }) => `${name} (${formatShare(share)})`);
   section.replaceChildren(
-    heading, element("p", { className: "summary" }, summary), paragraph("Next", nextStep),
+    heading, element("p", { className: "summary" }, summary), dilutionWords(range),
+    paragraph("Next", nextStep),
     calm ? paragraph("In the calm", calm.verdict.summary) : "",
     makeFigures(view, calm), ...makeSplit(time),
     ...findings.map((finding) => element(

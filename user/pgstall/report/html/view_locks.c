@@ -51,14 +51,16 @@ static struct label pids_label(const struct lock_row *row, enum holder_state sta
 	struct label label = { "" };
 	size_t named = 0;
 
-	for (const struct holder *holder = row->holders;
-	     holder < row->holders + row->holder_count && named <= PIDS_NAMED; holder++)
+	for (size_t i = 0; i < row->holder_count && named <= PIDS_NAMED; i++) {
+		const struct holder *holder = &row->holders[i];
+
 		if (holder->state == state && holder->pid)
 			label_extend(&label,
 				     named++ < PIDS_NAMED
 					     ? format_pid(holder->pid, holder->inner_pid).text
 					     : "...",
 				     sizeof(label.text) - 1);
+	}
 	return label;
 }
 
