@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# What makes long recordings for the page's tests.
+# The page's benchmark. BENCH_FLAGS=--help lists its options.
 
 $(BUILD)/tests/page-replay: LDLIBS += -ljansson -lz -lzstd -lm
 $(BUILD)/tests/page-replay: $(call objects,tests/page/replay.c) $(BUILD)/libmodel.a \
@@ -7,3 +7,10 @@ $(BUILD)/tests/page-replay: $(call objects,tests/page/replay.c) $(BUILD)/libmode
 	$(link)
 
 test-programs: $(BUILD)/tests/page-replay
+
+.PHONY: bench-page
+
+bench: bench-page
+
+bench-page: $(BUILD)/pgstall $(BUILD)/tests/page-replay
+	$(Q)$(PYTHON) -m tests.bench.page $(BENCH_FLAGS)
