@@ -106,7 +106,8 @@ class Crowd:
             memory = resident + sum(bpf_objects(pid).values())
         with Trace(self.stage, "--hot", "off", "--max-overhead", "off") as trace:
             (spinlock, spins), (lwlock, _) = map(self.cpu_us, (self.spin, self.volley))
-        assert total(rows_at_site(trace.report, "spin_on_crowd"), "waits") == spins
+        counted = total(rows_at_site(trace.report, "spin_on_crowd"), "waits")
+        assert counted == spins, (counted, spins, len(self.pids), trace.report["lost"])
         return Window(spinlock - plain[0], lwlock - plain[1], 100 * idle, memory / 1e6,
                       resident / 1e6, attach, busy_attach)
 
