@@ -3,6 +3,7 @@
 #ifndef BPF_TRACE_PROCESS_LIST_H
 #define BPF_TRACE_PROCESS_LIST_H
 
+#include "bpf/shared/task_lookup.h"
 #include "bpf/trace/lent_memory.h"
 #include "bpf/trace/sched_probes.h"
 
@@ -264,8 +265,8 @@ int process_list(struct bpf_iter__task *context)
 	return process_list_visit(context->meta->seq, context->task);
 }
 
-extern struct task_struct *bpf_task_from_pid(__s32 pid) __ksym __weak;
-extern void bpf_task_release(struct task_struct *task) __ksym __weak;
+static struct task_struct *(*const bpf_task_from_pid)(__s32 pid) = (void *)CALL_TASK_FROM_PID;
+static void (*const bpf_task_release)(struct task_struct *task) = (void *)CALL_TASK_RELEASE;
 
 struct known_processes known_processes;
 
