@@ -14,8 +14,8 @@ SUBMAKE_FLAGS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) PG_CONFIG=$(TEST_PG_
 
 # Set-up is the remaking of an included file, so make starts again and sees what was installed.
 SETUP_GOALS := $(sort $(patsubst bench-%,bench,$(filter demo test test-slow test-builds \
-	test-guests test-debug-kernel test-packages test-sanitized fuzz chaos soak lint bench \
-	bench-%,$(MAKECMDGOALS))))
+	test-guests test-arm64 test-debug-kernel test-packages test-sanitized fuzz chaos soak \
+	lint bench bench-%,$(MAKECMDGOALS))))
 ifneq ($(SETUP_GOALS),)
 ifndef MAKE_RESTARTS
 include $(BUILD)/setup.mk
@@ -38,7 +38,7 @@ check:
 
 # No server's test shares the CPUs with the guest, and the timed ones share them with nothing.
 test:
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs first-guest-module
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all test-programs first-guest-module arm64-quick
 	$(Q)$(call run_tests,'check one_guest' 'live:1/2 live:2/2' timed)
 
 test-slow:
@@ -57,8 +57,8 @@ test-guests:
 # One after another, whatever -j says, and on past a failure.
 test-all:
 	$(Q)failed=; \
-	for goal in test test-slow test-builds test-guests test-debug-kernel test-packages \
-		test-sanitized fuzz chaos; do \
+	for goal in test test-slow test-builds test-guests test-arm64 test-debug-kernel \
+		test-packages test-sanitized fuzz chaos; do \
 		$(MAKE) $$goal || failed="$$failed $$goal"; \
 	done; \
 	[ -z "$$failed" ] || { echo "These targets failed:$$failed" >&2; exit 1; }

@@ -125,9 +125,9 @@ def test_spinlock_holders(scene):
         "faulting", "stopped"]
     assert lock_in(report, outer)["chain"] == [careless.pid, middle.pid]
     assert lock_in(report, leaked)["status"] == "no holder found"
-    assert "no holder found" in paragraph(text, f"known_waits+{leaked.number},")
-    assert "PANIC" in paragraph(text, f"known_waits+{faulting.number},")
-    assert (f"pid {middle.pid} -> known_waits+{leaked.number}, with no holder found"
+    assert "no holder found" in paragraph(text, f"{leaked.spinlock_name},")
+    assert "PANIC" in paragraph(text, f"{faulting.spinlock_name},")
+    assert (f"pid {middle.pid} -> {leaked.spinlock_name}, with no holder found"
             in paragraph(text, f"known_waits[{lwlock.number}]"))
     scene.cues[holders[asleep].pid] = CUE_NONE
 
@@ -250,4 +250,4 @@ def test_trace_warns_before_the_panic(scene):
             wait_until(lambda: "PANIC" in trace.errors, "the warning", 30)
         scene.seen()
     [warning] = [line for line in trace.errors.splitlines() if "PANIC" in line]
-    assert warning.startswith("pgstall: warning: ") and f"known_waits+{lock.number}" in warning
+    assert warning.startswith("pgstall: warning: ") and lock.spinlock_name in warning

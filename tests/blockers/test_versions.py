@@ -86,7 +86,7 @@ def test_leaked_lwlock_has_no_holder(hang):
 def test_stopped_spinlock_holder(hang):
     lock = lock_in(hang.report, hang.spinlock)
     [holder], [waiter] = lock["holders"], lock["waiters"]
-    assert (lock["kind"], lock["name"]) == ("spinlock", f"known_waits+{hang.spinlock.number}")
+    assert (lock["kind"], lock["name"]) == ("spinlock", hang.spinlock.spinlock_name)
     assert (holder["pid"], holder["state"]) == (hang.spin_holder.pid, "stopped")
     assert (lock["site"]["function"], waiter["pid"]) == ("wait_spinning", hang.spinner.pid)
     assert 1 <= waiter["sleeps"] < 1000

@@ -13,6 +13,7 @@ GROUPS = {
     "timed": "measures times, stages the scheduler or fills the CPUs, so runs alone; `make test`",
     "one_guest": "shares the one short boot of `make test`",
     "all_guests": "needs any other boot; `make test-guests`",
+    "arm64": "needs an arm64 guest, or is too long for the cross build's check; `make test-arm64`",
     "debug_kernel": "needs a kernel built with lockdep and KASAN; `make test-debug-kernel`",
     "builds": "needs a PostgreSQL that `make test` does not fetch; `make test-builds`",
     "slow": "is too long for `make test`, and runs alone; `make test-slow`",

@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Iterable, Optional
 
+from tests.binary.processor import IS_ARM64
 from tests.harness import default_build
 
-from .stage import SLEEP_NEVER, SLEEP_SOMETIMES, SLEEP_SOON, Lock, Seen, Stage
+from .stage import SLEEP_NEVER, SLEEP_SOMETIMES, SLEEP_SOON, STRETCH, Lock, Seen, Stage
 from .timing import check_time, stolen_ticks
 from .tracer import UNGUARDED, Json, Trace, row_for, rows_named
 
-SECONDS = 0.012
+SECONDS = 0.012 * STRETCH
 
 # For each case: the kind of lock, the arguments of Stage.contend(), and the mode to be reported.
 CASES: dict[str, tuple[str, dict[str, Any], Optional[str]]] = {
@@ -38,6 +39,9 @@ CASES: dict[str, tuple[str, dict[str, Any], Optional[str]]] = {
     "buffer-header": ("buffer_header", {}, None),
     "wait-list": ("wait_list", {}, None),
 }
+# There every turn loses an exchange, so the fault that stages the loss would come too early.
+if IS_ARM64:
+    del CASES["spinlock-lost-exchange"]
 LWLOCK_NAMES = {"lwlock": "known_waits", "dynamic": "known_waits dynamic",
                 "predicate": "PredicateLockManager", "content": "BufferContent"}
 GROUP_SIZE = 4
@@ -119,7 +123,7 @@ class KnownWaits:
                 rest = row["waits"] - 1
             assert seen.waited and (row["waits"] - rest, row["open_waits"]) == (1, 0), context
             if lock.kind == "spinlock":
-                assert (row["kind"], row["name"]) == ("spinlock", f"known_waits+{lock.number}"), row
+                assert (row["kind"], row["name"]) == ("spinlock", lock.spinlock_name), row
                 assert row["site"] == {"function": "wait_spinning", "file": "wait.c",
                                        "line": seen.line}, context
                 assert row["sleeps"] == seen.sleeps, context

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, Optional
 
+from tests.binary.processor import IS_ARM64
 from tests.harness import TOP, Build, Cluster, Session, wait_until
 
 EXTENSION = TOP / "tests/extension"
@@ -20,9 +21,12 @@ CUE_NONE, CUE_HOLDING, CUE_WAITING, CUE_ROBBED = range(4)
 LOCK_COUNT = 64
 CROWD_COUNT = 100000
 
-# Values of spins_per_delay.
-SLEEP_SOON = 100
-SLEEP_SOMETIMES = 100_000
+# An emulator pauses for many milliseconds, so its guest makes waits this many times as long.
+STRETCH = int(os.environ.get("PGSTALL_STRETCH", 1))
+
+# Values of spins_per_delay. On arm64 before PostgreSQL 18, every turn meets a probe.
+SLEEP_SOON = 10 if IS_ARM64 else 100
+SLEEP_SOMETIMES = 300 if IS_ARM64 else 100_000
 SLEEP_NEVER = 2**31 - 1
 
 _KINDS = ["spinlock", "lwlock", "dynamic", "hostile", "predicate", "proc_array", "xact",
@@ -59,6 +63,10 @@ class Lock:
 
     def __str__(self) -> str:
         return f"'{self.kind}', {self.number}"
+
+    @property
+    def spinlock_name(self) -> str:
+        return f"known_waits+{self.number * (4 if IS_ARM64 else 1)}"
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,13 @@ from tests.production.resources import map_named
 
 from .scheduling import (CPUS, check_starvation, favoured, jostled, prompt, starve_on_waking,
                          starved, stopped, throttled)
-from .stage import (CUE_HOLDING, SLEEP_NEVER, SLEEP_SOON, Lock, Seen, Stage, await_next_sleep,
-                    cpu_ns, runqueue_ns, task_state)
+from .stage import (CUE_HOLDING, SLEEP_NEVER, SLEEP_SOON, STRETCH, Lock, Seen, Stage,
+                    await_next_sleep, cpu_ns, runqueue_ns, task_state)
 from .timing import check_length, repeats_if_stolen
 from .tracer import UNGUARDED, Trace, is_for, row_for, rows_at_site, rows_named, total
 
-SECONDS = 0.1
-SPIN_NS = 60_000_000
+SECONDS = 0.1 * STRETCH
+SPIN_NS = 60_000_000 * STRETCH
 
 
 @contextlib.contextmanager
@@ -229,7 +229,7 @@ def test_faults_in_critical_sections(stage):
         stage.holder.query(f"SELECT fault({lock}, 500)")
         at_most_ns = time.monotonic_ns() - start
     [row] = [row for row in trace.report["section_faults"] if is_for(row, lock)]
-    assert (row["name"], row["faults"]) == (f"known_waits+{lock.number}", 500)
+    assert (row["name"], row["faults"]) == (lock.spinlock_name, 500)
     assert 0 < row["time_ns"] < at_most_ns
 
 

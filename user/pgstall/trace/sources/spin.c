@@ -36,6 +36,10 @@ static bool spin_probe(struct trace *trace, void *state)
 		conditions_lack(&trace->conditions, "spinlocks", probes->plan.spin_problem);
 		return false;
 	}
+	if (spin->exchanges_every_turn)
+		conditions_lack(
+			&trace->conditions, "undisturbed spins and cycles",
+			"each turn of this server's s_lock meets a probe (arm64 before PostgreSQL 18), so a waiter makes fewer turns, and spins longer before it sleeps");
 	probes_add(
 		probes, &probes->server, SPIN_ENTRY, &spin->entry,
 		(struct point_setting){ .caller = rule_at(probes, &spin->entry_return_address) });
