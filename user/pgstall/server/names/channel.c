@@ -94,6 +94,14 @@ int channel_open(struct channel *channel, const char *dsn, pid_t postmaster, str
 	struct stat status = {};
 	pid_t pid = -1;
 
+	/*
+	 * Process 1 inherits the login process when we end. A postmaster takes any child's death by
+	 * a signal for a backend's crash, and ends every session.
+	 */
+	if (postmaster == 1)
+		return error_usage(error,
+				   "--dsn could crash a server that is process 1 here; omit it, "
+				   "run pgstall on the host, or start the container with --init");
 	/* A process's folder in /proc has its effective ids, as our user namespace sees them. */
 	if (procfs_stat(postmaster, ".", &status) &&
 	    !socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) &&
