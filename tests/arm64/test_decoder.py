@@ -81,6 +81,10 @@ def test_each_kind_of_instruction(file):
             continue
         kind, *numbers = line.split()
         compared += 1
-        if [kind, *map(int, numbers)] != expected(name, text):
+        if re.fullmatch(r"(cpyf?|set)[pme]", name):
+            # These copy or fill memory. They change the flags, and each register that has a "!".
+            moved = sum(1 << int(number) for number in re.findall(r"x(\d+)\]?!", text))
+            assert (kind, numbers[1], int(numbers[2]) & moved) == ("plain", "0", moved), text
+        elif [kind, *map(int, numbers)] != expected(name, text):
             wrong.append((name, text, line, expected(name, text)))
     assert not wrong[:20] and compared > 2000
