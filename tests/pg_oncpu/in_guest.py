@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from tests.harness import default_build, run, wait_until
+from tests.harness import Build, run, wait_until
 from tests.trace.scheduling import stopped
 
 from .hinted import Hinted, Provider
@@ -33,9 +33,9 @@ def check_decisions(server: Hinted) -> None:
     contend(0, 0, "yields")
 
 
-def check_lwlocks(server: Hinted) -> None:
-    lock = server.lock("lwlock")
-    with server.contenders() as moved:
+def check_holds(server: Hinted, kind: str, tranche: str) -> None:
+    lock = server.lock(kind)
+    with server.contenders(tranche) as moved:
         with server.held(lock, "shared"), stopped(server.holder.pid):
             server.await_off_cpu(server.holder)
             server.start_waiting(lock)
@@ -43,16 +43,16 @@ def check_lwlocks(server: Hinted) -> None:
     assert +moved == {"off_cpu": 1}, moved
 
 
-def main(built: str, module: str) -> None:
-    build = default_build()
-    assert build
+def main(pg_config: str, built: str, module: str) -> None:
+    build = Build("guest", Path(pg_config))
     with Hinted(build, Provider().env, built=Path(built)) as server:
         assert server.stats()["provider"] == "none"
         run(["insmod", module])
         os.chmod("/dev/oncpu", 0o666)
         server.await_provider("module")
         check_decisions(server)
-        check_lwlocks(server)
+        check_holds(server, "lwlock", "known_waits")
+        check_holds(server, "content", "BufferContent")
 
 
 if __name__ == "__main__":
