@@ -331,6 +331,21 @@ static void only_a_root_that_is_still_in_the_way_is_to_be_ended(void **state)
 	assert_int_equal(first->pid, 0);
 }
 
+static void first_second_of_a_root_is_no_second_cause(void **state)
+{
+	struct lock_root_row *own = add_root(CAUSE_RELATION, ROOT_IDLE_IN_TRANSACTION);
+	struct lock_root_row *early = row_get(&lock_root_rows, &snapshot,
+					      &(struct lock_root_key){ .cause = CAUSE_RELATION });
+
+	(void)state;
+	early->wait_ns = early->doing_ns[ROOT_IDLE_IN_TRANSACTION] = SECONDS(5);
+	early->blocking_ns = SECONDS(0.5);
+	early->peak = own->peak;
+	assert_string_equal(judge(), "idle_transaction");
+	early->peak.root.pid = 813;
+	assert_string_equal(judge(), "idle_transaction table_locks");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -346,6 +361,7 @@ int main(void)
 		cmocka_unit_test_setup(advice_on_a_page_fits_its_kind, begin),
 		cmocka_unit_test_setup(multixacts_explain_the_pages_of_tables_but_not_of_indexes,
 				       begin),
+		cmocka_unit_test_setup(first_second_of_a_root_is_no_second_cause, begin),
 		cmocka_unit_test_setup(cold_pool_is_not_told_to_grow, begin),
 		cmocka_unit_test_setup(spinlocks_of_the_wal_are_told_apart, begin),
 		cmocka_unit_test_setup(pg_oncpu_is_suggested_for_spinlocks_only_if_preempted,

@@ -8,6 +8,9 @@
 #include "pgstall/model/figures.h"
 #include "pgstall/report/verdict/time.h"
 
+/* The polls before a root has lasted stand for a little more than that time. */
+#define ROOT_BEGINNING_NS (ROOT_LASTING_NS * 3 / 2)
+
 static struct wait *add(struct wait_list *list, const char *name, enum time_part part, double ns)
 {
 	struct wait *wait = ARRAY_APPEND(list->waits, list->count);
@@ -80,6 +83,24 @@ static void scale_part(struct wait_list *list, enum time_part part, double scale
 	}
 }
 
+/*
+ * Until a root has lasted, its waiters are in the row for short transactions. If that row has no
+ * more than this beginning, this returns the root's own row in its place.
+ */
+static const struct lock_root_row *root_in_the_end(const struct snapshot *snapshot,
+						   const struct lock_root_row *row)
+{
+	struct lock_root_key key;
+	const struct lock_root_row *own;
+
+	if (lock_root_lasted(row) || row->blocking_ns > ROOT_BEGINNING_NS)
+		return row;
+	memcpy(&key, &row->key, sizeof(key));
+	key.pid = row->peak.root.pid;
+	HASH_FIND(hh, snapshot->lock_roots, &key, sizeof(key), own);
+	return own && own->blocking_ns >= row->blocking_ns ? own : row;
+}
+
 /* Polls say who was in the way, and the scheduler for how long. */
 static void add_roots(struct wait_list *list, const struct snapshot *snapshot, double all_ns)
 {
@@ -93,7 +114,7 @@ static void add_roots(struct wait_list *list, const struct snapshot *snapshot, d
 				continue;
 			wait = add(list, BEHIND_ROOT, PART_HEAVYWEIGHT,
 				   (double)row->doing_ns[doing]);
-			wait->root = row;
+			wait->root = root_in_the_end(snapshot, row);
 			wait->doing = doing;
 		}
 	}
