@@ -80,8 +80,10 @@ void fallbacks_choose(struct trace_bpf *bpf)
 {
 	/* The programs find out about sched_switch for themselves, which takes no time. */
 	bpf->rodata->lacking_features =
-		kernel_features_withheld() |
-		kernel_lacks(KERNEL_FEATURE(REMOTE_READS) | KERNEL_FEATURE(TASK_REGISTERS));
+		kernel_features_withheld() | kernel_lacks(KERNEL_FEATURE(REMOTE_READS));
+	/* That helper needs a typed pointer, and the basic programs have none to their task. */
+	if (tracer_is_basic())
+		bpf->rodata->lacking_features |= KERNEL_FEATURE(TASK_REGISTERS);
 	other_tracer_omit(bpf, tracer_is_basic());
 	if (kernel_has(KERNEL_REMOTE_READS)) {
 		bpf_program__set_flags(bpf->progs.process_list, BPF_F_SLEEPABLE);
