@@ -52,6 +52,12 @@ def mappings(pid: int) -> list[list[str]]:
     return [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
 
 
+def _differences(live: bytes, stored: bytes, start: int) -> dict[int, int]:
+    """With no loop over the bytes, which would take minutes in an emulated guest."""
+    mask = (int.from_bytes(live, "big") ^ int.from_bytes(stored, "big")).to_bytes(len(live), "big")
+    return {start + found.start(): live[found.start()] for found in re.finditer(rb"[^\0]", mask)}
+
+
 def changed_bytes(cluster: Cluster, pid: int) -> dict[int, int]:
     """The bytes of code that differ from the file, by their address."""
     code = cluster.build.postgres.read_bytes()
@@ -64,7 +70,7 @@ def changed_bytes(cluster: Cluster, pid: int) -> dict[int, int]:
             memory.seek(start)
             for page in range(int(offset, 16), int(offset, 16) + end - start, 4096):
                 if (live := memory.read(4096)) != code[page:page + 4096]:
-                    changed |= {at: byte for at, byte in enumerate(live, page) if byte != code[at]}
+                    changed |= _differences(live, code[page:page + 4096], page)
     return changed
 
 
