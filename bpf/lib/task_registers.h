@@ -21,8 +21,8 @@ static __always_inline struct task_struct *task_current_untyped(void)
  */
 static __always_inline void kernel_stack_measure(void)
 {
-	static volatile __u64
-		here; /* the verifier forgets that what went through here is a pointer */
+	/* The verifier forgets that what went through here is a pointer. */
+	static volatile __u64 here;
 	volatile char local = 0;
 	struct task_struct *current = task_current_untyped();
 
@@ -32,6 +32,7 @@ static __always_inline void kernel_stack_measure(void)
 	for (__u64 size = 4 * SMALLEST_KERNEL_STACK; size >= SMALLEST_KERNEL_STACK; size /= 2)
 		if (here - (__u64)BPF_CORE_READ(current, stack) < size)
 			kernel_stack_size = size;
+	here = 0;
 }
 
 static __always_inline bool task_registers_read(struct pt_regs *to, struct task_struct *task)

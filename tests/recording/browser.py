@@ -42,7 +42,7 @@ def _start_chromium() -> Any:
 
 def _start_firefox() -> Any:
     firefox = shutil.which("firefox-esr") or shutil.which("firefox")
-    driver = shutil.which("geckodriver") or shutil.which(CACHE / "geckodriver/bin/geckodriver")
+    driver = shutil.which("geckodriver") or shutil.which(f"{CACHE}/geckodriver/bin/geckodriver")
     if not firefox or not driver:
         return None
     options: Any = firefox_options.Options()
