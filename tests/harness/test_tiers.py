@@ -16,7 +16,7 @@ from .tiers import group_of
     ("new/test_new.py::test_it", {"build"}, ["timed", "live"], "timed"),
     ("trace/test_new.py::test_it", {"root"}, [], "timed"),
     ("trace/test_command.py::test_it", {"root"}, [], "live"),
-    ("trace/test_command.py::test_durations[1]", {"root"}, [], "timed"),
+    ("trace/test_command.py::test_it", {"root"}, ["timed"], "timed"),
     ("trace/test_new.py::test_it", {"root", "sanitized"}, [], "sanitizers"),
     ("guest/test_new.py::test_it", {"guest"}, [], "all_guests"),
 ])

@@ -168,18 +168,17 @@ static void passwords_stay_out_of_the_workload(void **state)
 	assert_string_equal(curve.workload, "pgbench -S ... ...");
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, begin, end)
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(row_locks_are_the_reason),
-		TEST(full_cpus_are_the_reason),
-		TEST(an_lwlock_is_the_reason),
-		TEST(a_collapsed_run_does_not_speak_for_its_count),
-		TEST(a_count_collapses_from_an_earlier_peak),
-		TEST(the_knee_is_where_gains_end),
-		TEST(passwords_stay_out_of_the_workload),
+		cmocka_unit_test_setup_teardown(row_locks_are_the_reason, begin, end),
+		cmocka_unit_test_setup_teardown(full_cpus_are_the_reason, begin, end),
+		cmocka_unit_test_setup_teardown(an_lwlock_is_the_reason, begin, end),
+		cmocka_unit_test_setup_teardown(a_collapsed_run_does_not_speak_for_its_count, begin,
+						end),
+		cmocka_unit_test_setup_teardown(a_count_collapses_from_an_earlier_peak, begin, end),
+		cmocka_unit_test_setup_teardown(the_knee_is_where_gains_end, begin, end),
+		cmocka_unit_test_setup_teardown(passwords_stay_out_of_the_workload, begin, end),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
