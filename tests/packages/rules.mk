@@ -23,7 +23,7 @@ endif
 test-image: $(CLONE_FOLDER)/image.tar
 
 ifneq ($(filter test-image,$(MAKECMDGOALS)),)
-$(CLONE_FOLDER)/image.tar: $(CLONE_SOURCES) Containerfile .dockerignore tests/packages/build-image
+$(CLONE_FOLDER)/image.tar: $(CLONE_SOURCES) .dockerignore tests/packages/build-image
 	$(call say,IMAGE,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)tests/packages/build-image $@

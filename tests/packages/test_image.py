@@ -18,7 +18,7 @@ from tests.trace.tracer import parse_report, row_for
 from .root import make
 
 FLAGS = re.findall(r"--(?:read-only|cap-\w+=\S+|security-opt=\S+)",
-                   (TOP / "Containerfile").read_text())
+                   (TOP / "user/dist/Containerfile").read_text())
 SCRAPE = """import http.client
 connection = http.client.HTTPConnection("127.0.0.1", 9753)
 connection.request("GET", "/metrics")
