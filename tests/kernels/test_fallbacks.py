@@ -3,13 +3,13 @@
 
 import os
 import re
-from pathlib import Path
 
 import pytest
 
 from tests.harness import BUILD, TOP, run, scratch, wait_until
 from tests.oncpu import conformance
 from tests.oncpu.server import client_environment, serving
+from tests.production.resources import bpf_objects
 from tests.trace.stage import Stage
 from tests.trace.tracer import PGSTALL, UNGUARDED, Trace, refusal, row_for
 
@@ -46,10 +46,8 @@ def test_counts_holders_and_sleepers(stage, basic):
 def test_the_basic_tracer_uses_nothing_that_it_is_told_to_lack(stage, basic):
     """It shares code with the full tracer, and the host's verifier would let these through."""
     with Trace(stage) as trace:
-        held = "".join(path.read_text()
-                       for path in Path(f"/proc/{trace.process.pid}/fdinfo").iterdir())
         code = "".join(run(["/usr/sbin/bpftool", "prog", "dump", "xlated", "id", number]).stdout
-                       for number in {*re.findall(r"prog_id:\s*(\d+)", held)})
+                       for kind, number in bpf_objects(trace.process.pid) if kind == "prog")
     assert "basic_list" in code and "basic_probe" in code and "lock *(u64 *)" in code
     assert not re.findall(r".*(?:= atomic|lock \*.* [|&^]= |call bpf_task_|call bpf_copy_from_user"
                           r"|call bpf_get_attach_cookie).*", code)

@@ -5,12 +5,12 @@ import os
 import re
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.binary.tools import least_mapped
 from tests.harness import TOP, Build, Cluster, children, publish, run, stop, wait_until
+from tests.production.resources import bpf_objects
 
 from .breakpoints import has_breakpoints
 from .scheduling import prompt
@@ -107,11 +107,6 @@ def test_intervals_tile_the_duration(stage):
     lengths = [1e9 * report["seconds"] for report in trace.reports]
     for length, expected in zip(lengths, [300e6, 300e6, 300e6, 100e6], strict=True):
         check_time(length, expected - 50e6, expected + 50e6, lengths)
-
-
-def bpf_objects(pid):
-    return {found for file in Path(f"/proc/{pid}/fdinfo").iterdir()
-            for found in re.findall(r"^(prog|map)_id:\s*(\d+)", file.read_text(), re.M)}
 
 
 def is_loaded(kind, number):
