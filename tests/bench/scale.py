@@ -27,6 +27,7 @@ SPIN_SECONDS = 0.15
 VOLLEYS = 3000
 SETTLE_SECONDS = 0.5
 IDLE_SECONDS = 2
+ACTIVE = "SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND pid <> pg_backend_pid()"
 
 
 @dataclass
@@ -60,9 +61,10 @@ class Crowd:
     def _pause(self) -> None:
         self.load.send_signal(signal.SIGSTOP)
         wait_until(lambda: task_state(self.load.pid) == "T", "pgbench to stop")
-        # Twice, since a backend that sleeps for a lock is woken by one that is then seen idle.
+        # The first finds one that has yet to read its query, and the second one that sleeps in it.
         for _ in range(2):
             wait_until(lambda: all(task_state(pid) == "S" for pid in self.pids), "quiet", 60, 0.05)
+            wait_until(lambda: self.stage.waiter.value(ACTIVE) == "0", "idleness", 60, 0.05)
 
     def spin(self) -> int:
         before = self.turns()
@@ -86,6 +88,7 @@ class Crowd:
 
     def attach_busy(self) -> float:
         self.load.send_signal(signal.SIGCONT)
+        time.sleep(SETTLE_SECONDS)
         start = time.monotonic()
         with Trace(self.stage):
             seconds = time.monotonic() - start
