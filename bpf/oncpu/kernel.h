@@ -43,6 +43,10 @@ struct thread_info___oncpu {
 	__u32 cpu;
 };
 
+struct signal_struct___oncpu {
+	int nr_threads;
+};
+
 struct task_struct___oncpu {
 	struct thread_info___oncpu thread_info;
 	unsigned int cpu; /* where thread_info has none */
@@ -50,6 +54,8 @@ struct task_struct___oncpu {
 	unsigned int in_execve : 1;
 	const struct cred___oncpu *real_cred;
 	struct files_struct___oncpu *files;
+	struct signal_struct___oncpu *signal;
+	__u64 self_exec_id;
 };
 
 struct bpf_iter__task___oncpu {

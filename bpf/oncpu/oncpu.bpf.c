@@ -21,7 +21,7 @@ char LICENSE[] SEC("license") = "GPL";
 struct member {
 	__u64 id;
 	__u32 table;
-	__u32 pid; /* in the initial namespace, as of the join: exec can change a thread's pid */
+	__u32 exec_id; /* the kernel's count of the task's execs, as of the join */
 	/* Its slot may show it off its CPU. Padding here would fail the verifier of Linux 5.15. */
 	__u64 away;
 	struct hold_records holds;
@@ -72,7 +72,10 @@ struct {
 	__type(value, struct grace);
 } grace SEC(".maps");
 
-/* A bit for each member's PID, so that any other task costs one load. */
+/*
+ * A bit for each process that may have a member, so that any other task costs one load. It goes by
+ * the process's id, since a thread's own changes when it execs.
+ */
 __u64 member_pids[PID_MAX_LIMIT / 64];
 struct command command;
 __u64 lost_wakes;
@@ -94,7 +97,7 @@ static __always_inline __u64 pid_bit(__u32 pid)
 
 static __always_inline struct member *member_find(struct task_struct *task)
 {
-	__u32 pid = task->pid;
+	__u32 pid = task->tgid;
 
 	if (!(*pid_word(pid) & pid_bit(pid)))
 		return NULL;
@@ -293,20 +296,6 @@ static __always_inline void switch_out(struct task_struct *task, struct member *
 	}
 }
 
-/* There is no hook on sched_wakeup: it would nearly double what every other task pays. */
-SEC("tp_btf/sched_switch")
-int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
-{
-	struct member *member = member_find(prev);
-
-	if (member)
-		switch_out(prev, member);
-	member = member_find(next);
-	if (member)
-		switch_in(member);
-	return 0;
-}
-
 static __always_inline void member_remove(struct task_struct *task)
 {
 	const struct member *found = bpf_map_lookup_elem(&members, &task);
@@ -319,7 +308,6 @@ static __always_inline void member_remove(struct task_struct *task)
 	/* If two programs race to remove a member, only the one whose delete succeeds goes on. */
 	if (bpf_map_delete_elem(&members, &task))
 		return;
-	__sync_fetch_and_and(pid_word(member.pid), ~pid_bit(member.pid));
 	table = value_of(&tables, member.table);
 	if (!table)
 		return;
@@ -329,17 +317,49 @@ static __always_inline void member_remove(struct task_struct *task)
 	sleepers_wake(&member);
 }
 
+/*
+ * There is no hook on sched_wakeup: it would nearly double what every other task pays.
+ *
+ * From Linux 7.0 the hooks on exit and exec can be preempted, and the kernel then skips them for
+ * other tasks on that CPU. This one runs with interrupts off, so it makes up for those.
+ */
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
+{
+	struct member *member = member_find(prev);
+
+	if (prev->__state == TASK_DEAD ||
+	    (member && member->exec_id != (__u32)more_of(prev)->self_exec_id))
+		member_remove(prev);
+	else if (member)
+		switch_out(prev, member);
+	member = member_find(next);
+	if (member)
+		switch_in(member);
+	return 0;
+}
+
+/* Unlike the switch hook, its callers know that the task is still among its process's threads. */
+static __always_inline void member_leave(struct task_struct *task)
+{
+	__u32 pid = task->tgid;
+
+	member_remove(task);
+	if (*pid_word(pid) & pid_bit(pid) && BPF_CORE_READ(more_of(task), signal, nr_threads) == 1)
+		__sync_fetch_and_and(pid_word(pid), ~pid_bit(pid));
+}
+
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_task_exit, struct task_struct *task)
 {
-	member_remove(task);
+	member_leave(task);
 	return 0;
 }
 
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_task_exec, struct task_struct *task)
 {
-	member_remove(task);
+	member_leave(task);
 	return 0;
 }
 
@@ -423,7 +443,7 @@ static __always_inline int member_add(const struct cred___oncpu *peer, struct ta
 {
 	struct member member = { .id = command.id,
 				 .table = command.table,
-				 .pid = task->pid,
+				 .exec_id = more_of(task)->self_exec_id,
 				 .away = true,
 				 .holds = command.holds };
 	struct task_struct *key = task;
@@ -453,7 +473,7 @@ static __always_inline int member_add(const struct cred___oncpu *peer, struct ta
 		slot->word = 0;
 		return -ENOMEM;
 	}
-	__sync_fetch_and_or(pid_word(member.pid), pid_bit(member.pid));
+	__sync_fetch_and_or(pid_word(task->tgid), pid_bit(task->tgid));
 	/* Either the hooks see the bit, or the second look below sees what the task did. */
 	barrier_after_atomic();
 
@@ -462,7 +482,6 @@ static __always_inline int member_add(const struct cred___oncpu *peer, struct ta
 	if (is_peer(peer, task))
 		return 0;
 	member_remove(task);
-	__sync_fetch_and_and(pid_word(member.pid), ~pid_bit(member.pid));
 	return -ESRCH;
 }
 
@@ -486,7 +505,7 @@ int control(struct bpf_iter__task___oncpu *ctx)
 	} else {
 		member = member_find(task);
 		if (member && member->table == command.table)
-			member_remove(task);
+			member_leave(task);
 		command.result = 0;
 	}
 	return 0;

@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -29,17 +30,26 @@ def _obey(pipe: Connection, socket: Path, token: bytes) -> None:
     handle = ctypes.c_void_p(library.oncpu_open(token))
     while True:
         name, *arguments = pipe.recv()
+        if name == "exec":
+            os.execvp(arguments[0], arguments)
         first = [] if name == "ping" else [handle]
         rest = [value if isinstance(value, bytes) else ctypes.c_uint64(value)
                 for value in arguments]
         pipe.send(getattr(library, f"oncpu_{name}")(*first, *rest))
 
 
+def _obey_in_thread(*arguments: Any) -> None:
+    thread = threading.Thread(target=_obey, args=arguments)
+    thread.start()
+    thread.join()
+
+
 class Member:
-    def __init__(self, socket: Path, token: bytes = b"sixteen bytes..."):
+    def __init__(self, socket: Path, token: bytes = b"sixteen bytes...", in_thread: bool = False):
         self._pipe, theirs = multiprocessing.Pipe()
         self._process = multiprocessing.get_context("fork").Process(
-            target=_obey, args=(theirs, socket, token), daemon=True)
+            target=_obey_in_thread if in_thread else _obey, args=(theirs, socket, token),
+            daemon=True)
         self._process.start()
         theirs.close()
 
@@ -47,6 +57,9 @@ class Member:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def kill(self) -> None:
         self._process.kill()
         self._process.join()
 
@@ -55,6 +68,9 @@ class Member:
         self._pipe.send((name, *arguments))
         assert self._pipe.poll(60), f"oncpu_{name} blocked"
         return self._pipe.recv()
+
+    def become(self, *command: str) -> None:
+        self._pipe.send(("exec", *command))
 
 
 def meet(first: Member, second: Member, provider: int) -> None:
