@@ -218,7 +218,9 @@ static __always_inline int process_list_visit(struct seq_file *output, struct ta
 			control.postmaster = (__u64)task;
 		return 0;
 	}
-	state = task_is_backend(task) ? task_adopt(task) : task_find(task);
+	/* The hook on exit may be behind a task that is exiting. */
+	state = task_is_backend(task) && !(task->flags & PF_EXITING) ? task_adopt(task)
+								     : task_find(task);
 	if (!state || state->exited || state->calibrating)
 		return 0;
 	if (auxiliaries_found && !bpf_map_delete_elem(&auxiliaries, &state->pid))

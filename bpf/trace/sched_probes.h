@@ -178,6 +178,19 @@ static __always_inline struct task_state *task_followed(struct task_struct *task
 	return state && load_acquire(state->born) && !state->exited ? state : NULL;
 }
 
+/*
+ * From Linux 7.0 the hooks on fork and exit can be preempted, and the kernel then skips them for
+ * other tasks on that CPU. A task's first and last switches show it. The next listing adopts one
+ * whose fork was missed.
+ */
+static __always_inline void fork_check(struct task_struct *task)
+{
+	if (!control.armed || task->nvcsw || task->nivcsw || task->pid != task->tgid)
+		return;
+	atomic_add(totals.forks, 1);
+	lose(LOST_TASK_STATE);
+}
+
 SEC("tp_btf/sched_switch")
 int BPF_PROG(sched_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
 {
@@ -191,7 +204,11 @@ int BPF_PROG(sched_switch, bool preempt, struct task_struct *prev, struct task_s
 	delay = task_runqueue_ns_at(next, runqueue_clock(next, true));
 	started = meter_draw(prev->nvcsw + prev->nivcsw);
 	out = leaves ? task_followed(prev) : NULL;
+	if (out && task_sched_state(prev) == TASK_DEAD && !out->calibrating)
+		lose(LOST_TASK_STATE);
 	in = arrives ? task_followed(next) : NULL;
+	if (arrives && !in)
+		fork_check(next);
 	now = bpf_ktime_get_ns();
 	if (out)
 		switch_out(out, prev, switch_state(ctx, prev), now);
@@ -246,11 +263,9 @@ int BPF_PROG(sched_waking, struct task_struct *task)
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(sched_fork, struct task_struct *parent, struct task_struct *child)
 {
-	if (!task_is_backend(child))
-		return 0;
-	atomic_add(totals.forks, 1);
-	if (!task_adopt(child))
-		lose(LOST_TASK_STATE);
+	/* If there is no memory for its state, fork_check() counts it. */
+	if (task_is_backend(child) && task_adopt(child))
+		atomic_add(totals.forks, 1);
 	return 0;
 }
 
