@@ -19,7 +19,8 @@ SUITES = {
                     "-k", "not saturating and not lock_manager and not servers_own"],
         "helper": _HELPER,
         "blockers": ["tests/blockers/test_versions.py", "tests/blockers/test_hangs.py",
-                     "-k", "test_versions or rare_lwlock or spinlock_holder or own_section"],
+                     "-k", "test_versions or rare_lwlock or spinlock_holder or own_section"
+                     " or each_instruction"],
         "callers": ["tests/who/test_callers.py", "-k", "not static"],
         "commands": ["tests/arm64/inside/test_commands.py"],
         "providers": ["tests/arm64/inside/test_providers.py"],

@@ -8,6 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
+from tests.binary.debugger import Attached
+from tests.binary.processor import IP
 from tests.harness import SERVER_USER, children, run, spawn, stop, wait_until
 from tests.trace.stage import CUE_NONE, SLEEP_NEVER, await_next_sleep, sleeps_so_far
 from tests.trace.tracer import Trace, refusal
@@ -130,6 +132,21 @@ def test_spinlock_holders(scene):
     assert (f"pid {middle.pid} -> {leaked.spinlock_name}, with no holder found"
             in paragraph(text, f"known_waits[{lwlock.number}]"))
     scene.cues[holders[asleep].pid] = CUE_NONE
+
+
+def test_spinner_is_a_waiter_at_each_instruction(scene):
+    """On arm64 its loop passes through the start of a section, having lost the exchange."""
+    lock, spinner = scene.lock("spinlock"), scene.session()
+    scene.holder.query(f"SELECT leak_spinlock({lock.address})")
+    scene.start_waiting(lock, spins_per_delay=SLEEP_NEVER, waiter=spinner)
+    seen = set()
+    with Attached(spinner.pid) as debugger:
+        while (place := debugger.registers[IP]) not in seen:
+            seen.add(place)
+            row = lock_in(blockers(scene.pid), lock)
+            assert (pids(row["holders"]), pids(row["waiters"])) == ([], [spinner.pid]), hex(place)
+            assert debugger.step()
+    assert len(seen) > 3
 
 
 def test_running_spinlock_holder_is_not_taken_for_a_leak(scene):

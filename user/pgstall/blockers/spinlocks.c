@@ -198,12 +198,24 @@ static bool find_delayed_waiter(const struct call_stack *stack, size_t depth)
 	return true;
 }
 
-/* s_lock returns with the lock held, so its last instructions are a section of their own. */
+/* A section begins right after its exchange, where a backend that has lost passes too. */
+static bool is_inside_section(const struct frame *frame)
+{
+	const struct section_range *range = range_at(frame);
+
+	return range && !(spinlock_word)register_value(frame, range->won_if_zero);
+}
+
+/*
+ * s_lock returns with the lock held, so its last instructions are a section of their own. So are
+ * those of the helper that makes its exchange on arm64.
+ */
 static bool is_in_s_lock_loop(const struct call_stack *stack, size_t depth)
 {
 	const struct frame *inner = &stack->frames[depth - 1];
 
-	return site_at(&stack->frames[depth]) && !range_at(inner) && !call_at(inner);
+	return site_at(&stack->frames[depth]) && !is_inside_section(inner) && !call_at(inner) &&
+	       !(depth > 1 && is_inside_section(inner - 1));
 }
 
 /* Anywhere else in s_lock, the caller knows which lock it is about to get. */
@@ -240,7 +252,7 @@ static void find_holders(const struct call_stack *stack)
 		const struct section_range *range = range_at(frame);
 		const struct section_call *call = call_at(frame);
 
-		if (range && !(spinlock_word)register_value(frame, range->won_if_zero))
+		if (is_inside_section(frame))
 			add_holder(stack, rule_address(stack, frame, &range->lock),
 				   range->conditional);
 		/* Inside s_lock, only its own instructions can tell whether the lock is won. */
