@@ -53,6 +53,7 @@ def test_top(stage):
     def shows(text):
         while select.select([ours], [], [], 0)[0]:
             screen.extend(os.read(ours, 4096))
+        assert top.poll() is None, screen
         return text.encode() in screen
 
     try:
