@@ -24,8 +24,10 @@ SUITES = {
         "callers": ["tests/who/test_callers.py", "-k", "not static"],
         "commands": ["tests/arm64/inside/test_commands.py"],
         "providers": ["tests/arm64/inside/test_providers.py"],
-        "hint": [f"tests/pg_oncpu/test_{name}.py"
-                 for name in ("decisions", "lwlocks", "startup", "tracing")],
+        # The guest has one build of the server.
+        "hint": [*(f"tests/pg_oncpu/test_{name}.py"
+                   for name in ("decisions", "lwlocks", "startup", "tracing")),
+                 "-k", "not another_build"],
     },
     # It signs return addresses, and checks the targets of indirect branches.
     "max,sve=off,sme=off,pauth-impdef=on": {

@@ -139,10 +139,14 @@ def test_spinners_beyond_the_limit_queue_until_a_seat_is_free(server):
         server.await_provider("bpf", late)
         os.sched_setaffinity(late.pid, CPUS[:1])
         with server.contenders() as moved:
-            with held_running(server, lock):
-                server.start_waiting(lock, spins_per_delay=SLEEP_NEVER)
-                server.start_waiting(lock, waiter=late)
-            first, second = server.seen(), server.seen(late)
+            with contextlib.ExitStack() as stopping:
+                with held_running(server, lock):
+                    server.start_waiting(lock, spins_per_delay=SLEEP_NEVER)
+                    server.start_waiting(lock, waiter=late)
+                    # Otherwise it could get the lock first, and the spinner would yield to it.
+                    stopping.enter_context(stopped(late.pid))
+                first = server.seen()
+            second = server.seen(late)
         assert outcomes(moved) == {"won": 1, "deferred": 1}
         assert not first.switches and second.switches
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.harness import spawn, stop, wait_until
 
-from .stage import Lock, Seen, Stage, cpu_ns, task_state
+from .stage import STRETCH, Lock, Seen, Stage, cpu_ns, task_state
 from .timing import check_time
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -76,7 +76,7 @@ def starve_on_waking(stage: Stage, lock: Lock) -> tuple[Seen, int]:
             starving.enter_context(starved(stage, stage.waiter.pid))
             time.sleep(0.05)
         start = time.monotonic_ns()
-        time.sleep(0.1)
+        time.sleep(0.1 * STRETCH)
         starved_ns = time.monotonic_ns() - start
     return stage.seen(), starved_ns
 

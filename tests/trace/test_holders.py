@@ -14,7 +14,7 @@ from tests.production.resources import map_named
 from .scheduling import (CPUS, check_starvation, favoured, jostled, prompt, starve_on_waking,
                          starved, stopped, throttled)
 from .stage import (CUE_HOLDING, SLEEP_NEVER, SLEEP_SOON, STRETCH, Lock, Seen, Stage,
-                    await_next_sleep, cpu_ns, runqueue_ns, task_state)
+                    await_next_sleep, await_state, cpu_ns, runqueue_ns, task_state)
 from .timing import check_length, repeats_if_stolen
 from .tracer import UNGUARDED, Trace, is_for, row_for, rows_at_site, rows_named, total
 
@@ -84,6 +84,8 @@ def wait_in(stage, lock, situation, spins_per_delay=SLEEP_SOON):
             # A holder that loses its CPU between the release and the wake-up is forgotten.
             if state in ("preempted", "stopped"):
                 priorities.enter_context(prompt(holder))
+            elif state == "running":
+                await_state(holder, "S")
         released = time.monotonic_ns()
         seen = stage.seen()
     sure_ns = until - seen.begin_ns

@@ -11,7 +11,7 @@ from tests.harness import BUILD, run, scratch
 from tests.oncpu import conformance
 from tests.oncpu.server import client_environment, serving
 from tests.pg_oncpu.hinted import Hinted, Provider
-from tests.pg_oncpu.in_guest import check_decisions, check_lwlocks
+from tests.pg_oncpu.in_guest import check_decisions, check_holds
 
 from .helper import check_waiter_sleeps
 
@@ -41,4 +41,5 @@ def test_pg_oncpu_with_the_module(build):
         server.await_provider("module")
         check_waiter_sleeps(server)
         check_decisions(server)
-        check_lwlocks(server)
+        check_holds(server, "lwlock", "known_waits")
+        check_holds(server, "content", "BufferContent")
