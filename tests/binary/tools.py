@@ -134,10 +134,11 @@ def disassembly(file: Path) -> dict[int, str]:
 
 @functools.cache
 def exchange_helpers(file: Path) -> set[int]:
-    """The functions that arm64's compilers call to exchange 32 bits."""
+    """The functions that arm64's compilers call to exchange 32 bits, if the processor can."""
     code = disassembly(file)
     return {function_start(file, address) for address, words in code.items()
-            if words == "swpa w0, w0, [x1]" and code[address + 4] == "ret"}
+            if re.fullmatch(r"swpal? w0, w0, \[x1\]", words) and code[address + 4] == "ret"
+            and code[address - 4].startswith("cbz ")}
 
 
 def calls_of(file: Path, name: str, how: str = "call|bl") -> list[int]:

@@ -48,9 +48,11 @@ static void add_range(struct builder *builder, const struct frame_range *range)
 		builder->failed = true;
 }
 
-static void add_rows(struct builder *builder, uint64_t start, uint64_t end)
+/* Returns whether the rows build a frame and never take it down. */
+static bool add_rows(struct builder *builder, uint64_t start, uint64_t end)
 {
 	struct program *program = builder->program;
+	bool built = false, taken_down = false;
 	Dwarf_Frame *frame;
 
 	while (start < end && program->unwind && program_spend(program, ROW_WORK) &&
@@ -59,10 +61,47 @@ static void add_rows(struct builder *builder, uint64_t start, uint64_t end)
 		bool usable = frame_decode(frame, &range) && range.end > start;
 
 		range.end = start = range.end > start ? MIN(range.end, end) : end;
-		if (usable)
+		if (usable) {
+			bool bare = range.cfa_register == REG_STACK &&
+				    range.cfa_offset == CALL_PUSH_BYTES;
+
+			taken_down |= built && bare;
+			built |= !bare;
 			add_range(builder, &range);
+		}
 		free(frame);
 	}
+	return built && !taken_down;
+}
+
+/*
+ * On arm64, clang before 15 describes no epilogue, so its last row is wrong from the first register
+ * that is restored. There, the rules that the code gives come first.
+ */
+static void add_whole(struct builder *builder, uint64_t start, uint64_t end)
+{
+	struct frame_table *table = builder->table;
+	size_t before = table->range_count, count;
+	uint64_t end_before = before ? table->ranges[before - 1].end : 0;
+	struct derived_insn *list;
+
+	if (!add_rows(builder, start, end) || CALL_PUSH_BYTES)
+		return;
+	table->range_count = before;
+	if (before)
+		table->ranges[before - 1].end = end_before;
+	count = epilogue_derive(builder->program, start, &list);
+	for (size_t i = 0; i < count; i++) {
+		const struct frame_range *rule = &list[i].rule;
+
+		if (!rule->end || rule->start < start || rule->end > end)
+			continue;
+		add_rows(builder, start, rule->start);
+		add_range(builder, rule);
+		start = rule->end;
+	}
+	add_rows(builder, start, end);
+	free(list);
 }
 
 static void add_s_lock_tail(struct builder *builder)
@@ -167,7 +206,7 @@ static void add_function(struct builder *builder, uint64_t address)
 		add_s_lock_tail(builder);
 	else if (!stub_slot(image, address, &length) &&
 		 image_function_at(image, address, &function))
-		add_rows(builder, function.address, function.address + function.size);
+		add_whole(builder, function.address, function.address + function.size);
 }
 
 static void add_bare_code(struct builder *builder, struct visit next)
