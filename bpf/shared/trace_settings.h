@@ -48,7 +48,8 @@ struct point_setting {
 	/* At an exchange: the registers that hold the loop's counts, + 1; 0 if they are in memory.
 	 */
 	__u8 spins_register, delays_register;
-	__u8 pad[3];
+	__s8 spins_offset; /* -1 if the register has counted this turn already */
+	__u8 pad[2];
 };
 
 /* A probe's cookie is its index among these. */

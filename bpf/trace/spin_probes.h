@@ -96,7 +96,8 @@ static __always_inline void spin_counts_complete(struct spin_status *status,
 						 const __u32 *sleeps)
 {
 	if (point->spins_register)
-		status->spins = register_read(regs, point->spins_register - 1);
+		status->spins =
+			register_read(regs, point->spins_register - 1) + point->spins_offset;
 	/*
 	 * gcc 14 stores `delays` only on the way to perform_spin_delay, which then leaves `spins`
 	 * above 0 or meets our probe on its sleep. Until then it is stack garbage.

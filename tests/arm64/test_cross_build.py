@@ -49,7 +49,7 @@ def test_plan():
                   *plan["sleeps"], *(place["point"] for place in spin["sleeps"])):
         assert point["emulated"] == bool(EMULATED.match(code[point["address"]])), point
     [attempt] = spin["attempts"]
-    assert spin["exchanges_every_turn"]
+    assert spin["probed_every_turn"]
     assert is_exchange(POSTGRES, code[attempt["point"]["address"]])
     assert [point["address"] for point in plan["sleeps"]] == calls_of(POSTGRES, "sem_wait", "bl")
     assert [caller["return_address"] - 4 for caller in spin["callers"]] == calls_of(

@@ -74,8 +74,8 @@ static json_t *spin_json(const struct spin_plan *spin)
 					  "return_address",
 					  location_json(&spin->sleeps[i].return_address)));
 	return json_pack("{so so so so sb}", "entry", point_json(&spin->entry), "attempts",
-			 attempts, "sleeps", sleeps, "callers", callers, "exchanges_every_turn",
-			 spin->exchanges_every_turn);
+			 attempts, "sleeps", sleeps, "callers", callers, "probed_every_turn",
+			 spin->probed_every_turn);
 }
 
 static json_t *hot_json(const struct hot_function *hot)

@@ -36,7 +36,7 @@ def test_plan(program, request):
     flags, spin = request.node.name, plan["spin"]
     assert (len(plan["sleeps"]) >= 5) == ("-flto" in flags)
     assert {caller["counts_inline"] for caller in spin["callers"]} == {"SPLIT" in flags}
-    assert not spin["exchanges_every_turn"]
+    assert not spin["probed_every_turn"]
     assert {bool(attempt["spins"]) for attempt in spin["attempts"]} == {"SPLIT=2" in flags}
     found = analyse("statics", program)["addresses"]
     assert {name: address for name, address in found.items() if address} == {

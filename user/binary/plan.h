@@ -55,8 +55,8 @@ struct spin_plan {
 	struct location entry_return_address;
 
 	/*
-	 * In s_lock, once before each exchange and never on it; not hit by turns that only read. On
-	 * arm64 before PostgreSQL 18, every turn exchanges.
+	 * In s_lock, once before each exchange and never on it. Turns that only read do not hit it,
+	 * unless `probed_every_turn`.
 	 */
 	struct {
 		struct probe_point point;
@@ -66,7 +66,8 @@ struct spin_plan {
 		struct location spins, delays;
 	} attempts[PLAN_MAX_POINTS];
 	size_t attempt_count;
-	bool exchanges_every_turn; /* s_lock does not first wait for the lock to look free */
+	/* Every turn exchanges, or nothing lies between its look at the lock and the exchange. */
+	bool probed_every_turn;
 
 	/* In perform_spin_delay, in the part that was split from it, or in both. */
 	struct spin_sleep sleeps[PLAN_MAX_SPIN_SLEEPS];

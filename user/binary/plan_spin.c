@@ -105,6 +105,20 @@ static struct location register_below(struct machine *machine, const struct stat
 	return (struct location){ 0 };
 }
 
+/* The turns before this one, given the count with it. A loop may add the 1 ahead of its exchange.
+ */
+static struct location earlier_spins(struct machine *machine, const struct state *state,
+				     struct value stored)
+{
+	struct location spins = register_below(machine, state, stored, 1);
+
+	if (spins.known)
+		return spins;
+	spins = register_below(machine, state, stored, 0);
+	spins.rule.offset = -1;
+	return spins;
+}
+
 /*
  * A loop that has perform_spin_delay's count inlined may store its counts only when it comes to
  * sleep. Following one lost exchange to that call shows which registers they are taken from.
@@ -130,12 +144,40 @@ static void find_counts(struct function *function, int probe, int delay, struct 
 			if (insn->op != OP_MOVE || insn->to.size != sizeof(int32_t))
 				break;
 			if (value_equal(address, status))
-				*spins = register_below(machine, &at_probe, stored, 1);
+				*spins = earlier_spins(machine, &at_probe, stored);
 			if (value_equal(address, value_offset(status, sizeof(int32_t))))
 				*delays = register_below(machine, &at_probe, stored, 0);
 		}
 		flow_step(&function->flow, path[i], &state);
 	}
+}
+
+/*
+ * Finds the probe for one exchange. With an inline swp on arm64, the branch on the look at the lock
+ * can come right before it, and is then the only place.
+ */
+static int probe_attempt(struct function *function, int exchange, struct attempt *attempt,
+			 struct probe_point *point, bool *every_turn)
+{
+	const struct code *code = &function->code;
+	struct probe_wish wish = {
+		.target = exchange,
+		.again = code_next(code, exchange),
+		/* A call of tas() comes before the exchange itself. */
+		.before_target = !code->insns[exchange].target,
+		.test = test_attempt,
+		.context = attempt,
+	};
+	int probe = probe_before(function, &wish, point);
+
+	if (probe != NO_NODE || code->nodes[exchange].entries != 1)
+		return probe;
+	for (const struct edge *edge = code->edges; edge < code->edges + code->edge_count; edge++)
+		if (edge->to == exchange)
+			wish.target = edge->from;
+	wish.before_target = false;
+	*every_turn = true;
+	return wish.target == exchange ? NO_NODE : probe_before(function, &wish, point);
 }
 
 static const char *plan_s_lock(struct function *function, struct spin_plan *spin)
@@ -158,22 +200,14 @@ static const char *plan_s_lock(struct function *function, struct spin_plan *spin
 	attempt.status = state.places[REG_ARG0];
 
 	for (int node = 0; node < code->count; node++) {
-		struct probe_wish wish = {
-			.target = node,
-			.again = code_next(code, node),
-			.before_target = true,
-			.test = test_attempt,
-			.context = &attempt,
-		};
 		size_t n = spin->attempt_count;
 		int probe;
 
 		if (code->insns[node].op != OP_EXCHANGE)
 			continue;
-		/* A call of tas() comes before the exchange itself. */
-		wish.before_target = !code->insns[node].target;
 		probe = n < PLAN_MAX_POINTS
-				? probe_before(function, &wish, &spin->attempts[n].point)
+				? probe_attempt(function, node, &attempt, &spin->attempts[n].point,
+						&spin->probed_every_turn)
 				: NO_NODE;
 		if (probe == NO_NODE)
 			return "there is no place for a probe just before s_lock's exchange";
@@ -184,7 +218,7 @@ static const char *plan_s_lock(struct function *function, struct spin_plan *spin
 		spin->attempts[n].status = attempt.status_at;
 		spin->attempt_count++;
 	}
-	spin->exchanges_every_turn = exchanges_every_turn(code, delay);
+	spin->probed_every_turn |= exchanges_every_turn(code, delay);
 	return spin->attempt_count ? NULL : "s_lock has no exchange of a spinlock";
 }
 

@@ -36,10 +36,10 @@ static bool spin_probe(struct trace *trace, void *state)
 		conditions_lack(&trace->conditions, "spinlocks", probes->plan.spin_problem);
 		return false;
 	}
-	if (spin->exchanges_every_turn)
+	if (spin->probed_every_turn)
 		conditions_lack(
 			&trace->conditions, "undisturbed spins and cycles",
-			"each turn of this server's s_lock meets a probe (arm64 before PostgreSQL 18), so a waiter makes fewer turns, and spins longer before it sleeps");
+			"each turn of this server's s_lock meets a probe (on arm64, before PostgreSQL 18 or with inline atomics), so a waiter makes fewer turns, and spins longer before it sleeps");
 	probes_add(
 		probes, &probes->server, SPIN_ENTRY, &spin->entry,
 		(struct point_setting){ .caller = rule_at(probes, &spin->entry_return_address) });
@@ -49,6 +49,7 @@ static bool spin_probe(struct trace *trace, void *state)
 				   .lock = rule_at(probes, &spin->attempts[i].lock),
 				   .detail = rule_at(probes, &spin->attempts[i].status),
 				   .spins_register = register_of(&spin->attempts[i].spins),
+				   .spins_offset = (__s8)spin->attempts[i].spins.rule.offset,
 				   .delays_register = register_of(&spin->attempts[i].delays) });
 	for (const struct spin_sleep *sleep = spin->sleeps;
 	     sleep < spin->sleeps + spin->sleep_count; sleep++)
