@@ -48,10 +48,10 @@ def spawn(command: Sequence[object], *, unprivileged: bool = False,
 def children(pid: int) -> list[int]:
     """The processes whose parent is `pid`."""
     found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+    for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == pid:
-                found.append(int(stat.parent.name))
+            if int(Path(f"/proc/{name}/stat").read_bytes().rpartition(b")")[2].split()[1]) == pid:
+                found.append(int(name))
     return found
 
 
