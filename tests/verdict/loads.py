@@ -182,7 +182,7 @@ CASES = {
         read_pages("in_all_partitions", hogs=6), read_pages("few", hogs=6),
         r"accesses missed.* shared_buffers is 1 MB", PAGES, FEW_BUFFERS),
     "cold_buffers": Case(
-        Load((SCRIPTS / "cold-pool.sql").read_text(), 6, hogs=6), Load(TRACKED, 6, hogs=6),
+        Load((SCRIPTS / "cold-pool.sql").read_text(), hogs=6), Load(TRACKED, hogs=6),
         r"still had unused buffers", (SCRIPTS / "cold-pool.setup.sql").read_text(),
         {"shared_buffers": "4GB"}),
     "hot_mapping_partition": Case(
