@@ -130,6 +130,7 @@ def test_counters_reach_functions_locks_and_tables(stage):
         own = hold(stage, lock)
         stage.waiter.query("SELECT look_up('slow', 8000)")
     report = trace.report
+    assert not report["lost"]["samples"]
     check_time_near(held_row(report, lock)["held_cycles"], own.held_cpu_ns, 0.15, report["locks"])
     check_time_near(function_named(report, "burn_freely")["cycles"], own.free_cpu_ns, 0.15, own)
     for row in table_named(report, "known_waits slow"), function_named(report, "compare_slowly"):

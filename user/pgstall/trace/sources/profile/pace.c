@@ -86,16 +86,29 @@ double pace_sample_ns(const struct pace *pace)
 	return COLD_FACTOR * pace->interrupt_ns;
 }
 
+/* The default rate's ceiling on one CPU, for all its streams together. */
+static double highest_hz(const struct pace *pace)
+{
+	return fmax(fmin(HIGHEST_HZ, HIGHEST_TOTAL_HZ / pace->cpus), LOWEST_HZ);
+}
+
 uint64_t pace_period_ns(const struct pace *pace, uint64_t elapsed_ns)
 {
 	double budget = elapsed_ns < HEAD_START_NS ? HEAD_START_FACTOR * BUDGET : BUDGET;
 	double hz = budget * NS_PER_S / ((pace_sample_ns(pace) + PROGRAM_NS) * pace->streams);
 
-	hz = fmax(fmin(hz, fmin(HIGHEST_HZ, HIGHEST_TOTAL_HZ / pace->cpus)), LOWEST_HZ);
+	hz = fmax(fmin(hz, highest_hz(pace) / pace->streams), LOWEST_HZ);
 	if (pace->fixed_hz)
 		hz = pace->fixed_hz;
 	/* The kernel applies its limit to each tick, in which samples do not come evenly. */
 	if (pace->kernel_hz > 0)
 		hz = fmin(hz, pace->kernel_hz / 2);
 	return (uint64_t)(NS_PER_S / hz);
+}
+
+double pace_excess(const struct pace *pace)
+{
+	double hz = (double)NS_PER_S / (double)pace_period_ns(pace, 0);
+
+	return floor(hz * pace->streams) / ceil(highest_hz(pace));
 }

@@ -23,4 +23,7 @@ double pace_sample_ns(const struct pace *pace);
 /* The time between two samples of a stream on one CPU, once a trace has run for `elapsed_ns`. */
 uint64_t pace_period_ns(const struct pace *pace, uint64_t elapsed_ns);
 
+/* How many times as many samples a CPU gives as the default rate's ceiling would. */
+double pace_excess(const struct pace *pace);
+
 #endif

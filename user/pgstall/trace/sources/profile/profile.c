@@ -146,6 +146,7 @@ static int profile_start(struct trace *trace, void *state, struct error *error)
 		profile->pace.streams += trace->counters.fds[i] != NULL;
 	profile->streams = (struct streams){ .bpf = trace->probes.bpf,
 					     .period_ns = pace_period_ns(&profile->pace, 0),
+					     .excess = pace_excess(&profile->pace),
 					     .visit = record_take,
 					     .context = profile };
 	result = streams_open(&profile->streams, &trace->counters);

@@ -21,6 +21,7 @@
 #define SMALLEST_RING (32UL << 10)
 #define ALL_RINGS (4UL << 20)
 #define STACKS_FACTOR 2
+#define MOST_GROWTH 8
 
 struct raw_sample {
 	struct perf_event_header header;
@@ -54,6 +55,8 @@ static int rings_open(struct streams *streams)
 
 	while (size > SMALLEST_RING && size * libbpf_num_possible_cpus() > ALL_RINGS)
 		size /= 2;
+	for (int growth = 1; growth < streams->excess && growth < MOST_GROWTH; growth *= 2)
+		size *= 2;
 	if (streams->bpf->rodata->profile_settings.callers)
 		size *= STACKS_FACTOR;
 	/* Each poll reads them, and a wake-up would cost the backend a second interrupt. */

@@ -18,6 +18,7 @@ struct streams {
 	struct stream list[STREAM_COUNT];
 	struct perf_buffer *rings;
 	uint64_t period_ns;
+	double excess; /* pace_excess(), by which the rings grow */
 	record_visitor *visit;
 	void *context;
 };
