@@ -12,6 +12,7 @@
 
 #define MAX_FUNCTIONS 1024
 #define MAX_IMPORTS 256
+#define MAX_SCANNED_BYTES 4096
 #define ROW_WORK 64
 
 struct visit {
@@ -78,14 +79,14 @@ static bool add_rows(struct builder *builder, uint64_t start, uint64_t end)
  * On arm64, clang before 15 describes no epilogue, so its last row is wrong from the first register
  * that is restored. There, the rules that the code gives come first.
  */
-static void add_whole(struct builder *builder, uint64_t start, uint64_t end)
+static void add_with_epilogues(struct builder *builder, uint64_t start, uint64_t end)
 {
 	struct frame_table *table = builder->table;
 	size_t before = table->range_count, count;
 	uint64_t end_before = before ? table->ranges[before - 1].end : 0;
 	struct derived_insn *list;
 
-	if (!add_rows(builder, start, end) || CALL_PUSH_BYTES)
+	if (!add_rows(builder, start, end))
 		return;
 	table->range_count = before;
 	if (before)
@@ -204,9 +205,13 @@ static void add_function(struct builder *builder, uint64_t address)
 	/* One entry of .eh_frame may cover a whole PLT, and so the stub of s_lock. */
 	if (address == builder->s_lock)
 		add_s_lock_tail(builder);
-	else if (!stub_slot(image, address, &length) &&
-		 image_function_at(image, address, &function))
-		add_whole(builder, function.address, function.address + function.size);
+	else if (stub_slot(image, address, &length) ||
+		 !image_function_at(image, address, &function))
+		return;
+	else if (REGS_LINK)
+		add_with_epilogues(builder, function.address, function.address + function.size);
+	else
+		add_rows(builder, function.address, function.address + function.size);
 }
 
 static void add_bare_code(struct builder *builder, struct visit next)
@@ -224,6 +229,23 @@ static void add_bare_code(struct builder *builder, struct visit next)
 			enqueue(builder, insn->target, next.depth - 1);
 	}
 	free(list);
+}
+
+/*
+ * Capstone 4 lacks some vector instructions, so a function may not load. glibc's then still jump
+ * into their siblings, so every byte is tried as a jump. A false one only adds rules that are true.
+ */
+static void add_possible_jumps(struct builder *builder, const struct symbol *function)
+{
+	struct program *program = builder->program;
+	struct symbol other;
+	struct insn insn;
+
+	for (uint64_t offset = 0; offset < function->size && program_spend(program, 1); offset++)
+		if (program_insn(program, function->address + offset, &insn) &&
+		    (insn.op == OP_JUMP || insn.op == OP_BRANCH) && insn.target &&
+		    image_function_at(program->image, insn.target, &other))
+			enqueue(builder, other.address, 0);
 }
 
 static void visit(struct builder *builder, struct visit next)
@@ -250,9 +272,13 @@ static void visit(struct builder *builder, struct visit next)
 		return;
 	}
 	add_function(builder, next.address);
-	/* Capstone 4 lacks some vector instructions, so a function may not load. */
-	if (next.address == builder->s_lock || !code_load(&code, builder->program, next.address))
+	if (next.address == builder->s_lock)
 		return;
+	if (!code_load(&code, builder->program, next.address)) {
+		if (next.depth && function.size <= MAX_SCANNED_BYTES)
+			add_possible_jumps(builder, &function);
+		return;
+	}
 	for (size_t part = 0; part < code.part_count; part++)
 		enqueue(builder, code.parts[part].address, 0);
 	if (next.depth)

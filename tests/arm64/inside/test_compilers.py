@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The sections and probes of the stand-in for PostgreSQL, against what it does one instruction at a time."""
+"""Sections and probes of the stand-in for PostgreSQL, against what it does step by step."""
 
 import re
 
