@@ -2,17 +2,21 @@
 """The rarer hangs, the text report, and servers that are crowded, busy or in a container."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.binary.debugger import Attached
 from tests.binary.processor import IP
 from tests.harness import SERVER_USER, children, run, spawn, stop, wait_until
+from tests.trace.scheduling import prompt
 from tests.trace.stage import CUE_NONE, SLEEP_NEVER, await_next_sleep, sleeps_so_far
-from tests.trace.tracer import Trace, refusal
+from tests.trace.tracer import PGSTALL, Trace, refusal
 
 from .scene import (DECLARATIONS, EXTENSION, Scene, awaited_by, blockers, blockers_text, lock_in,
                     pids, stop_process)
@@ -92,6 +96,25 @@ def test_rare_lwlock_hangs(scene):
 
     assert lock_in(report, hostile)["name"].startswith("=evil?[2J?") and "=evil?[2J?" in text
     assert all(line.isprintable() and len(line) <= 100 for line in text.split("\n")), text
+
+
+@pytest.mark.slow
+def test_a_signal_between_two_scans_does_not_hide_a_leak(scene):
+    """A backend's timer can still fire while it waits."""
+    lock = scene.lock("lwlock")
+    scene.holder.query(f"SELECT leak({lock.address}, false)")
+    victim = scene.queuer(lock.address)
+    with prompt(os.getpid()):
+        scanner = spawn([PGSTALL, "blockers", "-p", scene.pid, "--format", "json"],
+                        stdout=subprocess.PIPE)
+        wait_until(lambda: "nanosleep" in Path(f"/proc/{scanner.pid}/wchan").read_text(),
+                   "the pause between two scans", period=0.0005)
+        stop_process(scanner.pid)
+    before = sleeps_so_far(victim.pid)
+    os.kill(victim.pid, signal.SIGALRM)
+    wait_until(lambda: sleeps_so_far(victim.pid) > before, "the waiter to sleep again")
+    scanner.send_signal(signal.SIGCONT)
+    assert lock_in(json.loads(scanner.communicate()[0]), lock)["status"] == "no holder found"
 
 
 def test_spinlock_holders(scene):

@@ -134,6 +134,27 @@ static bool lockers_agree(const struct lockers *now, const struct lockers *befor
 	return now->count == before->count;
 }
 
+/* Whether a waiter has been in one and the same wait since the earlier scan. */
+static bool has_lasted(const struct locker *now, const struct contended_lock *old)
+{
+	const struct locker *before = locker_find(&old->waiters, now->backend->task.pid);
+
+	if (!before)
+		return false;
+	if (old->key.kind == LOCK_LWLOCK || now->sleeps < 0 || before->sleeps < 0)
+		return now->backend->task.switches == before->backend->task.switches ||
+		       (old->key.kind != LOCK_LWLOCK && now->backend->task.state == HOLDER_RUNNING);
+	return now->sleeps >= before->sleeps;
+}
+
+static bool has_lasting_waiter(const struct contended_lock *lock, const struct contended_lock *old)
+{
+	for_each_locker(waiter, lock->waiters)
+		if (has_lasted(waiter, old))
+			return true;
+	return false;
+}
+
 static bool scans_agree(const struct blockers *now, const struct blockers *before)
 {
 	for (size_t i = 0; i < now->lock_count; i++) {
@@ -144,6 +165,10 @@ static bool scans_agree(const struct blockers *now, const struct blockers *befor
 		if (!old || old->status != lock->status ||
 		    !lockers_agree(&lock->holders, &old->holders) ||
 		    !lockers_agree(&lock->waiters, &old->waiters))
+			return false;
+		/* A signal wakes a waiter for a moment, and one more scan tells that from progress.
+		 */
+		if (lock->status == STATUS_NO_HOLDER && !has_lasting_waiter(lock, old))
 			return false;
 	}
 	return now->lock_count == before->lock_count;
@@ -170,19 +195,6 @@ static void drop_doubtful_holders(struct contended_lock *lock, const struct cont
 	lock->holders.count = kept;
 	if (!kept && lock->status == STATUS_HELD)
 		lock->status = STATUS_CHANGING;
-}
-
-/* Whether a waiter has been in one and the same wait since the earlier scan. */
-static bool has_lasted(const struct locker *now, const struct contended_lock *old)
-{
-	const struct locker *before = locker_find(&old->waiters, now->backend->task.pid);
-
-	if (!before)
-		return false;
-	if (old->key.kind == LOCK_LWLOCK || now->sleeps < 0 || before->sleeps < 0)
-		return now->backend->task.switches == before->backend->task.switches ||
-		       (old->key.kind != LOCK_LWLOCK && now->backend->task.state == HOLDER_RUNNING);
-	return now->sleeps >= before->sleeps;
 }
 
 /* Returns whether there are any. */
