@@ -110,9 +110,7 @@ def test_a_signal_between_two_scans_does_not_hide_a_leak(scene):
         wait_until(lambda: "nanosleep" in Path(f"/proc/{scanner.pid}/wchan").read_text(),
                    "the pause between two scans", period=0.0005)
         stop_process(scanner.pid)
-    before = sleeps_so_far(victim.pid)
-    os.kill(victim.pid, signal.SIGALRM)
-    wait_until(lambda: sleeps_so_far(victim.pid) > before, "the waiter to sleep again")
+    await_next_sleep(victim.pid, signal.SIGALRM)
     scanner.send_signal(signal.SIGCONT)
     assert lock_in(json.loads(scanner.communicate()[0]), lock)["status"] == "no holder found"
 
