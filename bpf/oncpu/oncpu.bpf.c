@@ -339,7 +339,10 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
 	return 0;
 }
 
-/* Unlike the switch hook, its callers know that the task is still among its process's threads. */
+/*
+ * Also clears the process's bit if the task is its only thread. The switch hook cannot tell that,
+ * since a dead task may have left the count of threads already.
+ */
 static __always_inline void member_leave(struct task_struct *task)
 {
 	__u32 pid = task->tgid;

@@ -218,7 +218,7 @@ static __always_inline int process_list_visit(struct seq_file *output, struct ta
 			control.postmaster = (__u64)task;
 		return 0;
 	}
-	/* The hook on exit may be behind a task that is exiting. */
+	/* An exiting task may have passed the exit hook, so adopting it would count a lost exit. */
 	state = task_is_backend(task) && !(task->flags & PF_EXITING) ? task_adopt(task)
 								     : task_find(task);
 	if (!state || state->exited || state->calibrating)

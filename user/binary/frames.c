@@ -232,8 +232,9 @@ static void add_bare_code(struct builder *builder, struct visit next)
 }
 
 /*
- * Capstone 4 lacks some vector instructions, so a function may not load. glibc's then still jump
- * into their siblings, so every byte is tried as a jump. A false one only adds rules that are true.
+ * For a function that does not load, as when Capstone 4 lacks one of its vector instructions. It
+ * may jump into another, as glibc's memset does, so every byte is tried as the start of a jump. A
+ * false find does no harm, since it only adds that other function's true rules.
  */
 static void add_possible_jumps(struct builder *builder, const struct symbol *function)
 {

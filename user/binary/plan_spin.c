@@ -105,7 +105,9 @@ static struct location register_below(struct machine *machine, const struct stat
 	return (struct location){ 0 };
 }
 
-/* The turns before this one, given the count with it. A loop may add the 1 ahead of its exchange.
+/*
+ * Where the count of earlier turns is, given the count that the loop stores after this turn. A loop
+ * may have added this turn before its exchange.
  */
 static struct location earlier_spins(struct machine *machine, const struct state *state,
 				     struct value stored)

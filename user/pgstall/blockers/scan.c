@@ -166,8 +166,7 @@ static bool scans_agree(const struct blockers *now, const struct blockers *befor
 		    !lockers_agree(&lock->holders, &old->holders) ||
 		    !lockers_agree(&lock->waiters, &old->waiters))
 			return false;
-		/* A signal wakes a waiter for a moment, and one more scan tells that from progress.
-		 */
+		/* A signal can wake a waiter briefly. Another scan tells that from progress. */
 		if (lock->status == STATUS_NO_HOLDER && !has_lasting_waiter(lock, old))
 			return false;
 	}
